@@ -1,0 +1,159 @@
+//! One source of rules: a policy file, or the flags. Keys are spelt like the flags.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::path::{Path, PathBuf};
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::{Credential, Error, text};
+
+/// Where a layer came from. Later sources override the single values of earlier ones.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Source {
+    /// The user's configuration.
+    User,
+    /// `tollgate.toml` in the workspace.
+    Project,
+    /// A file named with `--policy`.
+    Policy,
+    /// The command line.
+    Flag,
+}
+
+impl fmt::Display for Source {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.pad(match self {
+            Self::User => "user",
+            Self::Project => "project",
+            Self::Policy => "policy",
+            Self::Flag => "flag",
+        })
+    }
+}
+
+/// Who judges opens for reading.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum Reads {
+    /// The keeper, which can hide single files and records each refusal.
+    #[default]
+    Watched,
+    /// Landlock alone, which is faster and can do neither.
+    Direct,
+}
+
+impl fmt::Display for Reads {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.pad(match self {
+            Self::Watched => "watched",
+            Self::Direct => "direct",
+        })
+    }
+}
+
+/// Whether commands may change the workspace.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum Mode {
+    /// They may not.
+    ReadOnly,
+    /// They may, apart from hidden and protected files.
+    Workspace,
+}
+
+/// The rules of one source.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
+pub struct Layer {
+    /// Whether commands may change the workspace.
+    pub mode: Option<Mode>,
+    /// Who judges opens for reading.
+    pub reads: Option<Reads>,
+    /// More paths to read and run.
+    pub read: Vec<PathBuf>,
+    /// More paths to read, run and change.
+    pub write: Vec<PathBuf>,
+    /// Globs for files that can be neither read nor changed.
+    pub hide: Vec<String>,
+    /// Globs for files that can't be changed.
+    pub protect: Vec<String>,
+    /// Globs for files that change only if the operator agrees.
+    pub ask: Vec<String>,
+    /// Variables to pass on (`NAME`) or to set (`NAME=VALUE`).
+    pub env: Vec<String>,
+    /// Seconds after which a command is ended.
+    pub timeout: Option<f64>,
+    /// Whether a denial fails a run that would have succeeded.
+    pub fail_on_denial: bool,
+    /// The credentials that commands may use.
+    pub credential: Vec<String>,
+    /// The definitions of credentials, by name.
+    pub credentials: BTreeMap<String, Credential>,
+    /// The agent's model, as `PROVIDER/NAME`.
+    pub model: Option<String>,
+    /// Where the model is served.
+    pub base_url: Option<String>,
+    /// API keys by provider, used where the provider's variable is unset.
+    pub keys: BTreeMap<String, String>,
+}
+
+impl Layer {
+    /// Parses the policy file `file`, whose content is `content`.
+    pub fn parse(file: &Path, content: &str) -> Result<Self, Error> {
+        // The parser's own report quotes the line, which may hold a key.
+        toml::from_str(content).map_err(|error| {
+            let start = error.span().map_or(0, |span| span.start);
+            Error::File {
+                file: text::from_os(file),
+                line: content.bytes().take(start).filter(|&byte| byte == b'\n').count() + 1,
+                message: error.message().to_owned(),
+            }
+        })
+    }
+
+    /// The part of this layer that can only take access away from `below`, the layer under it.
+    /// A new key is left out until it is listed here, so forgetting one fails closed.
+    pub fn narrowing(&self, below: &Self) -> Self {
+        Self {
+            mode: self.mode.filter(|&mode| mode == Mode::ReadOnly),
+            reads: self.reads.filter(|&reads| reads == Reads::Watched),
+            hide: self.hide.clone(),
+            protect: self.protect.clone(),
+            ask: self.ask.clone(),
+            timeout: self.timeout.filter(|&own| below.timeout.is_none_or(|limit| own <= limit)),
+            fail_on_denial: self.fail_on_denial,
+            ..Self::default()
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn parse(content: &str) -> Result<Layer, Error> {
+        Layer::parse(Path::new("tollgate.toml"), content)
+    }
+
+    #[test]
+    fn a_misspelt_key_is_named_with_its_line() {
+        let message = parse("hide = []\n\nwirte = ['/']\n").unwrap_err().to_string();
+        assert!(message.starts_with("tollgate.toml:3: unknown field `wirte`"), "{message}");
+    }
+
+    #[test]
+    fn a_file_saved_on_windows_reads_the_same() {
+        let saved = parse("\u{feff}hide = ['a']\r\ntimeout = 5\r\n").unwrap();
+        assert_eq!(saved, parse("hide = ['a']\ntimeout = 5.0").unwrap());
+    }
+
+    #[test]
+    fn narrowing_drops_all_that_widens() {
+        let layer = "mode = 'workspace'\nreads = 'direct'\nread = ['/']\nwrite = ['/']\n\
+                     env = ['A']\ntimeout = 9\nbase-url = 'http://x.test'\nhide = ['a']";
+        let narrowed = parse(layer).unwrap().narrowing(&parse("timeout = 5").unwrap());
+        assert_eq!(narrowed, parse("hide = ['a']").unwrap());
+    }
+}

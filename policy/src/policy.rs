@@ -1,0 +1,52 @@
+//! The effective policy: the defaults with every layer applied.
+
+use std::collections::BTreeMap;
+use std::ffi::OsString;
+use std::time::Duration;
+
+use crate::files::FileRules;
+use crate::{Error, Host, Layer, Reads, Rule, Source, env};
+
+/// Everything that a session's commands may do. Lists from all layers add up, and of single
+/// values the last one wins.
+#[derive(Clone)]
+pub struct Policy {
+    /// What may be read and changed.
+    pub files: FileRules,
+    /// Who judges opens for reading.
+    pub reads: Reads,
+    /// The whole environment that a command starts from.
+    pub env: BTreeMap<OsString, OsString>,
+    /// How long a command may run.
+    pub timeout: Option<Duration>,
+    /// Whether a denial fails a run that would have succeeded.
+    pub fail_on_denial: bool,
+}
+
+impl Policy {
+    /// Applies `layers`, lowest first, to the defaults for `host`.
+    pub fn new(host: &Host, layers: &[(Source, Layer)]) -> Result<Self, Error> {
+        let timeout = last(layers, |layer| layer.timeout).map(|(source, seconds)| {
+            let duration = Duration::try_from_secs_f64(seconds).ok().filter(|time| !time.is_zero());
+            duration.ok_or_else(|| Error::Rule {
+                rule: Rule::new(source, "timeout", seconds),
+                message: "give a number of seconds above 0".to_owned(),
+            })
+        });
+        Ok(Self {
+            files: FileRules::new(host, layers)?,
+            reads: last(layers, |layer| layer.reads).map(|(_, reads)| reads).unwrap_or_default(),
+            env: env::build(host, layers)?,
+            timeout: timeout.transpose()?,
+            fail_on_denial: layers.iter().any(|(_, layer)| layer.fail_on_denial),
+        })
+    }
+}
+
+/// The value that the highest layer sets, with its source.
+pub(crate) fn last<T>(
+    layers: &[(Source, Layer)],
+    value: impl Fn(&Layer) -> Option<T>,
+) -> Option<(Source, T)> {
+    layers.iter().rev().find_map(|(source, layer)| Some((*source, value(layer)?)))
+}

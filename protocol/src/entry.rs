@@ -1,0 +1,84 @@
+//! The lines of a session's journal.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use tollgate_policy::Effect;
+
+use crate::{Exit, Notice, Start};
+
+/// What a session was opened for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum SessionKind {
+    /// One command.
+    Run,
+    /// One unattended agent run.
+    Exec,
+}
+
+/// One thing that happened in a session.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Entry {
+    /// The first line.
+    Opened {
+        /// The session's id.
+        session: String,
+        /// What it was opened for.
+        kind: SessionKind,
+        /// The workspace, as an absolute path.
+        workspace: String,
+        /// The command line or the prompt.
+        title: String,
+    },
+    /// A command is about to run.
+    Started {
+        /// The command's number.
+        receipt: u32,
+        /// What is run.
+        start: Start,
+    },
+    /// A command did or tried something.
+    Effect {
+        /// The command's number.
+        receipt: u32,
+        /// What it was.
+        effect: Effect,
+    },
+    /// A command left something that a reviewer should know about.
+    Notice {
+        /// The command's number.
+        receipt: u32,
+        /// What to know.
+        notice: Notice,
+    },
+    /// A command and all its descendants are gone.
+    Ended {
+        /// The command's number.
+        receipt: u32,
+        /// How it ended.
+        exit: Exit,
+        /// How long it ran.
+        duration_ms: u64,
+    },
+    /// The supervisor passed a request to the model's provider.
+    ModelRequest {
+        /// The URL, without its query.
+        url: String,
+        /// The length of the body.
+        bytes: u64,
+        /// The SHA-256 of the body, in hex.
+        sha256: String,
+    },
+    /// An event of an agent run, as `exec --json` prints it.
+    Event(serde_json::Value),
+    /// The last line.
+    Closed {
+        /// Tollgate's exit status.
+        exit_code: u8,
+        /// How many effects changed files, over all commands.
+        changes: u64,
+        /// How many were refused, probes aside.
+        denials: u64,
+    },
+}

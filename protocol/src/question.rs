@@ -1,0 +1,63 @@
+//! What the operator is asked. Every field is a fact that the supervisor observed.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+/// What a question is about.
+#[derive(
+    Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema,
+)]
+#[serde(rename_all = "snake_case")]
+pub enum Subject {
+    /// Connecting to a host.
+    Host {
+        /// Its normalised name, or its address.
+        host: String,
+        /// The port.
+        port: u16,
+    },
+    /// Reading a hidden file.
+    Read {
+        /// The file, relative inside the workspace.
+        path: String,
+    },
+    /// Changing a hidden or protected file.
+    Write {
+        /// The file, relative inside the workspace.
+        path: String,
+    },
+    /// Running one of the model's tool calls.
+    Tool {
+        /// The tool's name.
+        name: String,
+        /// The command that would run, or the file that would change.
+        target: String,
+    },
+}
+
+/// A question, asked while the process that caused it waits.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Question {
+    /// What is wanted.
+    pub subject: Subject,
+    /// The executable of the process that wants it.
+    pub program: Option<String>,
+    /// The command that this process belongs to.
+    pub command: Vec<String>,
+}
+
+/// The operator's answer.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Answer {
+    /// Yes, this time.
+    Once,
+    /// Yes, until the session ends.
+    Session,
+    /// Yes, in this workspace from now on.
+    Always,
+    /// No.
+    No,
+    /// No, and end the command.
+    Stop,
+}

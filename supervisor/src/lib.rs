@@ -1,0 +1,1 @@
+//! Sessions, terminals, the network gate and questions.
