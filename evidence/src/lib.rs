@@ -1,1 +1,114 @@
 //! The hash-chained record of what happened.
+//!
+//! A [`Store`] holds one directory a session. In it the supervisor appends to a [`Journal`], and
+//! each keeper writes its effects to a [`Spool`] before performing them. The supervisor moves
+//! spooled effects into the journal at its own pace, and a [`Reader`] joins the two after a crash.
+//!
+//! Sending each effect to the supervisor was rejected: waiting for its answer costs a round trip
+//! an effect, and not waiting loses what is in flight when it is killed. Letting keepers append to
+//! the journal was rejected too, as any one of them could then forge the whole session's record.
+//!
+//! Nothing is synced to disk. The record outlives any process, but not a power cut.
+
+mod journal;
+mod line;
+mod reader;
+mod spool;
+mod store;
+#[cfg(test)]
+mod tests;
+
+use std::io;
+use std::path::{Path, PathBuf};
+
+use tollgate_policy::text;
+use tollgate_protocol::VERSION;
+
+pub use journal::Journal;
+pub use reader::{Break, Fault, Integrity, Item, Reader, Recorded, State, Summary};
+pub use spool::{Spool, Spooled};
+pub use store::Store;
+
+/// Why the record could not be written or read.
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    /// A file call failed.
+    #[error("can't {action} {}: {source}", shown(.path))]
+    Io {
+        /// What was being done.
+        action: &'static str,
+        /// To which file.
+        path: PathBuf,
+        /// What the kernel said.
+        source: io::Error,
+    },
+    /// The store's directory is another user's, who could rewrite the record.
+    #[error(
+        "the record at {} belongs to user {owner}; set XDG_STATE_HOME to a directory of your own",
+        shown(.path)
+    )]
+    Foreign {
+        /// The directory.
+        path: PathBuf,
+        /// Its owner's id.
+        owner: u32,
+    },
+    /// An earlier write failed, so the journal takes nothing more.
+    #[error("the record at {} takes nothing more, since a write failed: {cause}", shown(.path))]
+    Poisoned {
+        /// The journal.
+        path: PathBuf,
+        /// The first failure.
+        cause: io::ErrorKind,
+    },
+    /// A keeper wrote something that is neither an effect nor a note.
+    #[error("{} is damaged at byte {offset}", shown(.path))]
+    Spool {
+        /// The spool.
+        path: PathBuf,
+        /// Where the line starts.
+        offset: u64,
+    },
+    /// A later Tollgate wrote the journal.
+    #[error(
+        "{} has format {version}, and this tollgate reads format {VERSION}; use a newer one",
+        shown(.path)
+    )]
+    Newer {
+        /// The journal.
+        path: PathBuf,
+        /// Its format.
+        version: u32,
+    },
+    /// No session's id starts that way.
+    #[error("no session's id starts with '{}'; `tollgate log --all` lists them", text::line(.0))]
+    Unknown(String),
+    /// Several do.
+    #[error("{count} sessions' ids start with '{}'; give more of the id", text::line(.prefix))]
+    Ambiguous {
+        /// What was given.
+        prefix: String,
+        /// How many ids start with it.
+        count: usize,
+    },
+    /// The workspace has no session yet.
+    #[error(
+        "no session has run in {}; `tollgate log --all` lists those of other workspaces",
+        shown(.0)
+    )]
+    Empty(PathBuf),
+}
+
+impl Error {
+    fn io(action: &'static str, path: &Path) -> impl FnOnce(io::Error) -> Self {
+        move |source| Self::Io { action, path: path.to_owned(), source }
+    }
+
+    fn is_not_found(&self) -> bool {
+        matches!(self, Self::Io { source, .. } if source.kind() == io::ErrorKind::NotFound)
+    }
+}
+
+fn shown(path: &Path) -> String {
+    text::line(&text::from_os(path)).into_owned()
+}
