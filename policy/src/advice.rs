@@ -15,6 +15,7 @@ impl Effect {
                 return None;
             }
             (_, "record" | "setuid" | "device-node" | "other-process" | "root") => return None,
+            (Op::Connect, "link-local" | "no-listener" | "role") => return None,
             (Op::Read | Op::Exec, _) => "--read",
             (Op::Connect, _) if self.target.contains('/') || self.target.starts_with('@') => {
                 "--allow-socket"

@@ -81,6 +81,16 @@ pub struct Layer {
     pub protect: Vec<String>,
     /// Globs for files that change only if the operator agrees.
     pub ask: Vec<String>,
+    /// Hosts that commands may connect to, each as `HOST[:PORT]`.
+    pub allow_net: Vec<String>,
+    /// Hosts that are refused, whatever else allows them.
+    pub deny_net: Vec<String>,
+    /// Unix sockets that commands may connect to: a path, a directory or `@name`.
+    pub allow_socket: Vec<PathBuf>,
+    /// Addresses to use in place of a look-up, each as `NAME=ADDRESS`.
+    pub resolve: Vec<String>,
+    /// Lists of hosts that a rule can name as `@group`.
+    pub groups: BTreeMap<String, Vec<String>>,
     /// Variables to pass on (`NAME`) or to set (`NAME=VALUE`).
     pub env: Vec<String>,
     /// Seconds after which a command is ended.
@@ -116,12 +126,18 @@ impl Layer {
     /// The part of this layer that can only take access away from `below`, the layer under it.
     /// A new key is left out until it is listed here, so forgetting one fails closed.
     pub fn narrowing(&self, below: &Self) -> Self {
+        // The layer's groups are dropped, since they would also widen a rule that allows one.
+        let members = |entry: &String| {
+            let group = entry.strip_prefix('@').and_then(|name| self.groups.get(name));
+            group.cloned().unwrap_or_else(|| vec![entry.clone()])
+        };
         Self {
             mode: self.mode.filter(|&mode| mode == Mode::ReadOnly),
             reads: self.reads.filter(|&reads| reads == Reads::Watched),
             hide: self.hide.clone(),
             protect: self.protect.clone(),
             ask: self.ask.clone(),
+            deny_net: self.deny_net.iter().flat_map(members).collect(),
             timeout: self.timeout.filter(|&own| below.timeout.is_none_or(|limit| own <= limit)),
             fail_on_denial: self.fail_on_denial,
             ..Self::default()

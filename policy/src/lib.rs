@@ -13,6 +13,7 @@ pub mod files;
 pub mod git;
 mod host;
 mod layer;
+pub mod net;
 pub mod os_path;
 mod policy;
 pub mod scrub;

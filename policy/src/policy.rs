@@ -5,6 +5,7 @@ use std::ffi::OsString;
 use std::time::Duration;
 
 use crate::files::FileRules;
+use crate::net::NetRules;
 use crate::{Error, Host, Layer, Reads, Rule, Source, env};
 
 /// Everything that a session's commands may do. Lists from all layers add up, and of single
@@ -13,6 +14,8 @@ use crate::{Error, Host, Layer, Reads, Rule, Source, env};
 pub struct Policy {
     /// What may be read and changed.
     pub files: FileRules,
+    /// Which hosts and sockets may be reached.
+    pub net: NetRules,
     /// Who judges opens for reading.
     pub reads: Reads,
     /// The whole environment that a command starts from.
@@ -35,6 +38,7 @@ impl Policy {
         });
         Ok(Self {
             files: FileRules::new(host, layers)?,
+            net: NetRules::new(host, layers)?,
             reads: last(layers, |layer| layer.reads).map(|(_, reads)| reads).unwrap_or_default(),
             env: env::build(host, layers)?,
             timeout: timeout.transpose()?,

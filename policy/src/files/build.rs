@@ -182,7 +182,7 @@ fn grants(host: &Host, layers: &[(Source, Layer)]) -> Result<Vec<Root>, Error> {
 
 /// Where a grant leads. An earlier command could have planted a link in the workspace, so one
 /// there must not choose what is granted.
-fn granted_path(host: &Host, written: &Path) -> Result<PathBuf, String> {
+pub(crate) fn granted_path(host: &Host, written: &Path) -> Result<PathBuf, String> {
     if written.as_os_str().is_empty() {
         return Err("the path is empty".to_owned());
     }

@@ -16,6 +16,7 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
+pub(crate) use build::granted_path;
 pub use pattern::Glob;
 
 use crate::{Rule, os_path};
