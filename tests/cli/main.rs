@@ -1,0 +1,8 @@
+//! Tests that drive the real binary on the real kernel. They are one target, to link once.
+
+#![allow(clippy::unwrap_used, reason = "a fixture that can't be made fails its test")]
+
+#[path = "../common/mod.rs"]
+mod common;
+
+mod harness;
