@@ -2,14 +2,21 @@
 //!
 //! Types only. A client can depend on this crate without gaining any way to act.
 
+mod agent;
 mod entry;
+mod event;
 mod question;
 mod receipt;
+mod tool;
+pub mod wire;
 
+pub use agent::{MAX_RETRIES, Provider, Request, Response, Task, Usage};
 pub use entry::{Entry, SessionKind};
+pub use event::{Event, Failure, Totals};
 pub use question::{Answer, Question, Subject};
 pub use receipt::{Enforcement, Exit, Notice, Receipt, Role, Start};
 pub use tollgate_policy::{Decision, Effect, Op, Reads, Rule, Traffic, text};
+pub use tool::{Call, Ran, Report, Stamp, Tool, ToolResult};
 
 /// The version of the protocol, of the journal and of `show --json`.
 pub const VERSION: u32 = 1;
