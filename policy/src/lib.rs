@@ -6,7 +6,7 @@
 //! then drift from what is enforced.
 
 mod advice;
-mod credential;
+pub mod credential;
 mod effect;
 pub mod env;
 pub mod files;

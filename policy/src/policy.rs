@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::time::Duration;
 
+use crate::credential::{self, Grant};
 use crate::files::FileRules;
 use crate::net::NetRules;
 use crate::{Error, Host, Layer, Reads, Rule, Source, env};
@@ -16,6 +17,8 @@ pub struct Policy {
     pub files: FileRules,
     /// Which hosts and sockets may be reached.
     pub net: NetRules,
+    /// The credentials that commands may use.
+    pub credentials: Vec<Grant>,
     /// Who judges opens for reading.
     pub reads: Reads,
     /// The whole environment that a command starts from.
@@ -36,8 +39,11 @@ impl Policy {
                 message: "give a number of seconds above 0".to_owned(),
             })
         });
+        let mut files = FileRules::new(host, layers)?;
+        files.sealed.extend(credential::sealed(host, layers));
         Ok(Self {
-            files: FileRules::new(host, layers)?,
+            files,
+            credentials: credential::grants(host, layers)?,
             net: NetRules::new(host, layers)?,
             reads: last(layers, |layer| layer.reads).map(|(_, reads)| reads).unwrap_or_default(),
             env: env::build(host, layers)?,
