@@ -172,6 +172,15 @@ impl Verdict {
         }
     }
 
+    /// Lifts a guard by `rule`, where the content of a change shows that it is harmless. Only
+    /// what the operator could allow can be excused.
+    pub fn excuse(self, is_harmless: bool, rule: &'static str) -> Self {
+        match self {
+            Self::Ask(_) if is_harmless => Self::Allow(Permit(Rule::fixed(rule))),
+            verdict => verdict,
+        }
+    }
+
     /// Turns the verdict into a permit or the refusing rule. `ask` runs only for [`Verdict::Ask`],
     /// and returns the rule that names the operator's yes, or the one to blame for a no.
     pub fn settle(self, ask: impl FnOnce(Rule) -> Result<Rule, Rule>) -> Result<Permit, Rule> {

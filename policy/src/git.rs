@@ -108,6 +108,22 @@ pub fn is_inert_change(old: &[u8], new: &[u8]) -> bool {
     live(new).is_some_and(|new| Some(new) == live(old))
 }
 
+/// `config` with every setting turned into a comment that is neither inert nor `accepted`, or
+/// `None` if it can't be parsed.
+pub fn disarm_config(config: &[u8], accepted: impl Fn(&Setting) -> bool) -> Option<Vec<u8>> {
+    let (mut out, mut copied) = (Vec::with_capacity(config.len()), 0);
+    for setting in parse(config)?.iter().filter(|it| !it.is_inert() && !accepted(it)) {
+        out.extend_from_slice(&config[copied..setting.span.start]);
+        for line in config[setting.span.clone()].split_inclusive(|&byte| byte == b'\n') {
+            out.extend_from_slice(b"# ");
+            out.extend_from_slice(line);
+        }
+        copied = setting.span.end;
+    }
+    out.extend_from_slice(&config[copied..]);
+    Some(out)
+}
+
 /// Parses a configuration file, or returns `None` where git would reject it.
 pub fn parse(content: &[u8]) -> Option<Vec<Setting>> {
     let mut input = Input { content, at: if content.starts_with(b"\xef\xbb\xbf") { 3 } else { 0 } };
@@ -249,6 +265,13 @@ mod tests {
             assert!(!is_inert_addition(added), "{added}");
         }
         assert!(!is_inert_change(OLD.as_bytes(), b"[core]\n\tbare = false\n"));
+    }
+
+    #[test]
+    fn a_disarmed_config_keeps_its_inert_settings() {
+        let config = b"[core] pager = a\\\nb\n\tbare = false\n";
+        let disarmed = disarm_config(config, |_| false).unwrap();
+        assert_eq!(disarmed, b"[core] # pager = a\\\n# b\n\tbare = false\n");
     }
 
     #[test]

@@ -1,8 +1,9 @@
 //! Takes the tokens out of settings that tools need to read.
 
 use std::path::Path;
+use std::sync::LazyLock;
 
-use crate::files::pattern::{find, name_matches};
+use crate::files::pattern::{find, name_matches, names};
 
 /// Settings files that mix what a tool needs with registry tokens and passwords.
 #[rustfmt::skip]
@@ -21,11 +22,14 @@ const SECRET_KEYS: &[&str] = &[
 
 /// Whether `path` is named like a settings file that may hold tokens.
 pub fn is_settings_file(path: &Path) -> bool {
-    let is_candidate = |name: &std::ffi::OsStr| {
-        let last = |pattern: &&'static str| pattern.rsplit('/').next().unwrap_or(pattern);
-        SETTINGS.iter().any(|pattern| name_matches(last(pattern), name.as_encoded_bytes()))
-    };
-    path.file_name().is_some_and(is_candidate) && find(SETTINGS, path, false).is_some()
+    may_be_settings(path) && find(SETTINGS, path, false).is_some()
+}
+
+/// Whether the last name of `path` is that of such a file, or of a git directory's `config`.
+pub fn may_be_settings(path: &Path) -> bool {
+    static NAMES: LazyLock<Vec<&str>> =
+        LazyLock::new(|| SETTINGS.iter().filter_map(|path| path.rsplit('/').next()).collect());
+    names(path).next_back().is_some_and(|name| NAMES.iter().any(|last| name_matches(last, name)))
 }
 
 /// `content` without its secrets. Every line keeps its place.

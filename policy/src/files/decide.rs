@@ -21,6 +21,15 @@ impl FileRules {
         case.guard(root).unwrap_or_else(|| Verdict::Allow(Permit::new(root.rule.clone())))
     }
 
+    /// Decides about a pipe or other file without a path, which the caller holds already.
+    pub fn decide_unnamed(&self, changes_stdin: bool) -> Verdict {
+        if changes_stdin {
+            Verdict::Deny(Rule::fixed("default:root stdin"))
+        } else {
+            Verdict::Allow(Permit::new(Rule::fixed("default:unnamed")))
+        }
+    }
+
     /// Whether ordinary tools provoke this refusal and shrug it off.
     pub fn is_probe(&self, access: Access, path: &Path, rule: &Rule, facts: &dyn Facts) -> bool {
         let is_browsing = || {
@@ -143,7 +152,9 @@ impl<'a> Case<'a> {
     fn guard(&self, root: &Root) -> Option<Verdict> {
         let rules = self.rules;
         if root.zone == Zone::Private {
-            return None;
+            // A `.git` file anywhere can point here.
+            let what = self.changes().then(|| self.git_guard(root))??;
+            return Some(Verdict::Ask(Rule::new("default", "protect", what)));
         }
         if let Some(glob) = rules.hide.iter().find(|glob| self.is_hidden_by(glob)) {
             return Some(Verdict::Deny(glob.rule.clone()));

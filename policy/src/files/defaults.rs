@@ -118,7 +118,7 @@ pub const PROTECTED: &[&str] = &[
     ".opencode", "opencode.json", "opencode.jsonc", ".aider.conf.yml",
 ];
 
-/// The project's policy. No exception to [`PROTECTED`] applies to it.
+/// The project's policy. Not even git may change it: an older version could allow more.
 pub const POLICY_FILE: &str = "tollgate.toml";
 
 /// Folders of third-party packages, which ship `.env`, `.vscode` and `.pem` files of their own.
@@ -145,7 +145,12 @@ const PROBES: &[&str] = &[
 pub fn hidden_name(path: &Path) -> Option<&'static str> {
     let name = names(path).next_back()?;
     let pattern = HIDDEN.iter().find(|pattern| name_matches(pattern, name))?;
-    (!TEMPLATES.iter().any(|template| name_matches(template, name))).then_some(pattern)
+    (!is_template(path)).then_some(pattern)
+}
+
+/// Whether `path` is named like one of the [`TEMPLATES`].
+pub fn is_template(path: &Path) -> bool {
+    names(path).next_back().is_some_and(|name| TEMPLATES.iter().any(|end| name_matches(end, name)))
 }
 
 /// Whether `path` is named like a private key.

@@ -98,7 +98,7 @@ pub enum Zone {
     Toolchain,
     /// The workspace or a granted path. The guards apply.
     Guarded,
-    /// A place that only confined commands use, so no guard applies.
+    /// A place that only confined commands use, so only git's guards apply.
     Private,
     /// `/tmp` or `/dev/shm`: the session's own entries and no others.
     Shared,

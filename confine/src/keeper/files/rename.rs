@@ -1,0 +1,63 @@
+//! `rename`: a removal and a placement, and for a directory the same for all beneath it.
+
+use rustix::fs::{RenameFlags, renameat_with};
+use rustix::io::Errno;
+use tollgate_policy::Op;
+use tollgate_policy::files::{Access, beneath};
+
+use super::judge::Allowed;
+use super::resolve::{Entry, Lookup};
+use super::subtree;
+use crate::inspect::kind_of;
+use crate::keeper::{Call, Outcome, Reply, Result, git};
+use crate::object::Object;
+
+pub(crate) fn rename(call: &Call<'_>, from: Lookup, to: Lookup, flags: u32) -> Outcome {
+    // A whiteout is a device node, and the two other flags exclude each other.
+    let flags = RenameFlags::from_bits_retain(flags);
+    if ![RenameFlags::empty(), RenameFlags::NOREPLACE, RenameFlags::EXCHANGE].contains(&flags) {
+        return Err(Errno::INVAL.into());
+    }
+    let (keeper, _locked) = (call.keeper, call.keeper.names.lock()?);
+    let (from, to) = (call.entry(&from)?, call.entry(&to)?);
+    let rename = || renameat_with(&from.parent, &from.name, &to.parent, &to.name, flags);
+    if from.is_dots() || to.is_dots() {
+        // The kernel refuses both names, with an error that depends on the flags.
+        rename()?;
+    }
+    let source = from.object.as_ref().ok_or(Errno::NOENT)?;
+    let returning = match (&to.object, flags) {
+        (Some(_), RenameFlags::NOREPLACE) => return Err(Errno::EXIST.into()),
+        (None, RenameFlags::EXCHANGE) => return Err(Errno::NOENT.into()),
+        (Some(other), RenameFlags::EXCHANGE) => Some(permit_move(call, other, &from)?),
+        _ if git::replace_config(call, &from, &to)? => return Ok(Reply::DONE),
+        _ => None,
+    };
+    let allowed = permit_move(call, source, &to)?;
+    git::placing(keeper, &to, false, || {
+        allowed.perform(|| Ok(()))?;
+        match returning {
+            Some(returning) => git::placing(keeper, &from, false, || returning.perform(rename)),
+            None => Ok(rename()?),
+        }
+    })?;
+    if source.stat.is_directory() || flags == RenameFlags::EXCHANGE {
+        [&from, &to].iter().for_each(|entry| keeper.inspector.redirects.note_moved(&entry.path));
+    }
+    Ok(Reply::DONE)
+}
+
+fn permit_move<'c>(call: &'c Call<'_>, source: &Object, to: &Entry) -> Result<Allowed<'c>> {
+    let inspector = &call.keeper.inspector;
+    // One line stands for the removal and the placement.
+    drop(call.permit(Op::Rename, Access::Remove, source)?);
+    let allowed = call.permit_place(Op::Rename, to, kind_of(&source.stat))?;
+    if !matches!(inspector.scrubbed(source), Ok(None)) {
+        return call.deny(Op::Rename, source, "default:hide tokens");
+    }
+    // The kernel refuses to move a directory into itself.
+    if source.stat.is_directory() && beneath(&to.path, &source.path).is_none() {
+        subtree::permit_move(call, source, to)?;
+    }
+    Ok(allowed.noting(|effect| effect.from = Some(inspector.rules.name(&source.path))))
+}

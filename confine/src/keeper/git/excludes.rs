@@ -1,0 +1,48 @@
+//! Keeps hidden files out of `git add -A`, which fails on a file that it can't read.
+
+use std::ffi::OsString;
+use std::os::unix::ffi::OsStrExt;
+
+use tollgate_policy::Verdict;
+use tollgate_policy::files::Access;
+
+use super::is_git;
+use crate::keeper::{Call, Result};
+use crate::messages::Query;
+use crate::object::Object;
+
+/// The git commands that read or remove untracked files. No other is made to wait for the search.
+const SWEEPING: [&[u8]; 4] = [b"add", b"stage", b"stash", b"clean"];
+
+/// What git reads in place of `object`, if that is the workspace's `info/exclude`.
+pub(in crate::keeper) fn excludes(call: &Call<'_>, object: &Object) -> Result<Option<Vec<u8>>> {
+    let inspector = &call.keeper.inspector;
+    let is_sweeping = || {
+        let line = std::fs::read(format!("/proc/{}/cmdline", call.pid)).unwrap_or_default();
+        line.split(|&byte| byte == 0).any(|word| SWEEPING.contains(&word))
+    };
+    if !object.path.as_os_str().as_bytes().ends_with(b"/info/exclude")
+        || !inspector.repositories.holds(&object.path)
+        || !is_git(call)
+        || !is_sweeping()
+    {
+        return Ok(None);
+    }
+    let mut content = object.content()?;
+    let (untracked, _): (Vec<OsString>, _) =
+        call.keeper.supervisor.query(&Query::Untracked, &[])?;
+    for name in untracked {
+        let verdict = inspector.decide(Access::Read, &inspector.rules.workspace.join(&name));
+        if !matches!(verdict, Verdict::Allow(_)) {
+            content.extend_from_slice(b"\n/");
+            for &byte in name.as_bytes() {
+                match byte {
+                    b'\n' | b'\r' => content.push(b'?'),
+                    b'\\' | b'*' | b'?' | b'[' | b' ' => content.extend([b'\\', byte]),
+                    _ => content.push(byte),
+                }
+            }
+        }
+    }
+    Ok(Some(content))
+}

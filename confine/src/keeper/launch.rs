@@ -1,0 +1,150 @@
+//! Confines the keeper, then starts the command inside that.
+
+use std::io::{ErrorKind, IsTerminal, Write};
+use std::os::fd::{AsFd, OwnedFd};
+use std::os::unix::process::CommandExt;
+use std::path::PathBuf;
+use std::process::Command;
+use std::sync::Arc;
+
+use nix::sys::signal::SigSet;
+use rustix::io::Errno;
+use rustix::process::{
+    Pid, Resource, Rlimit, getpid, getrlimit, ioctl_tiocsctty, setpgid, setrlimit,
+};
+use rustix::termios::tcsetpgrp;
+use seccompiler::BpfProgram;
+use tollgate_policy::{Reads, text};
+
+use super::Keeper;
+use super::files::lock::NameLock;
+use super::record::Record;
+use super::supervisor::Supervisor;
+use super::terminals::Terminals;
+use crate::domain::{Domain, Domains, direct};
+use crate::inspect::Inspector;
+use crate::link::Link;
+use crate::messages::Plan;
+use crate::object::Stat;
+use crate::sys::{self, Listener};
+use crate::syscalls::{Setting, Table};
+use crate::{Error, Step, filter, landlock_abi, privileges};
+
+/// Returns once the command is confined. Its `execve` is the first call that waits to be served.
+pub(super) fn launch(
+    supervisor: &Arc<Supervisor>,
+    plan: Plan,
+    files: Vec<OwnedFd>,
+) -> Result<(Keeper, Pid), Error> {
+    let malformed = || Error::Refused("the supervisor's plan is incomplete".to_owned());
+    let [stdin, stdout, stderr, spool, lock] = files.try_into().map_err(|_| malformed())?;
+    let (program, arguments) = plan.argv.split_first().ok_or_else(malformed)?;
+    let stdio = [stdin, stdout, stderr];
+    let terminal = stdio.iter().find(|file| file.is_terminal());
+    let terminal = terminal.map(OwnedFd::try_clone).transpose().step("copy the terminal")?;
+    terminal.as_ref().map_or(Ok(()), ioctl_tiocsctty).step("take the private terminal")?;
+    let stdin_id = Stat::of(&stdio[0]).step("inspect standard input")?.id;
+
+    let abi = landlock_abi()?;
+    privileges::drop_privileges()?;
+    let repository = plan.repository.into_iter().map(PathBuf::from).collect();
+    let inspector = Inspector::new(plan.rules, repository, Box::new(Arc::clone(supervisor)));
+    let direct = (plan.reads == Reads::Direct).then(|| direct::readable(&inspector)).transpose()?;
+    let domains = Domains::new(abi, &inspector.rules, stdio[0].as_fd(), direct.as_deref())?;
+    let table = Table::new();
+    let keeper = getpid().as_raw_pid() as u32;
+    let setting = Setting { reads: plan.reads, landlock_abi: abi, keeper };
+    let filter = filter::compile(&table, &setting).step("compile the seccomp filter")?;
+    domains.keeper.enter()?;
+
+    let mut command = Command::new(program);
+    let [stdin, stdout, stderr] = stdio;
+    command.args(arguments).env_clear().envs(plan.env).stdin(stdin).stdout(stdout);
+    command.stderr(stderr);
+    std::env::set_current_dir(&plan.cwd).step("enter the working directory")?;
+    let (near, far) = Link::pair().step("create a socket pair")?;
+    let child = Child { command, domain: domains.command, filter, link: far };
+    let pid = sys::fork(|| child.run(terminal.as_ref())).step("start a process")?;
+    let (confined, mut files): (Result<(), String>, _) =
+        near.receive().step("confine the command")?;
+    confined.map_err(Error::Refused)?;
+    let listener = Listener(files.pop().ok_or_else(malformed)?);
+    // Kernels before 6.6 lack this, and are slower for it.
+    let _ = listener.wake_synchronously();
+    let maximum = getrlimit(Resource::Nofile).maximum;
+    setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum })
+        .step("raise the file limit")?;
+
+    let keeper = Keeper {
+        listener,
+        table,
+        supervisor: Arc::clone(supervisor),
+        inspector,
+        record: Record::new(spool.into()),
+        names: NameLock::new(lock),
+        stdin: stdin_id,
+        terminals: Terminals::new(terminal).step("inspect the private terminal")?,
+        git: Default::default(),
+        linked: Default::default(),
+        watches: Default::default(),
+        ipc: Default::default(),
+        receivers: Default::default(),
+    };
+    Ok((keeper, pid))
+}
+
+/// What the new process needs between `fork` and `execve`.
+struct Child {
+    command: Command,
+    domain: Domain,
+    filter: BpfProgram,
+    link: Link,
+}
+
+impl Child {
+    /// Returns only on failure, with the status that a shell would give.
+    fn run(mut self, terminal: Option<&OwnedFd>) -> i32 {
+        let listener = match confine(terminal, self.domain, &self.filter) {
+            Ok(listener) => listener,
+            Err(error) => {
+                let _ = self.link.send(&Err::<(), _>(error.to_string()), &[]);
+                return 125;
+            }
+        };
+        if self.link.send(&Ok::<(), String>(()), &[listener.as_fd()]).is_err() {
+            return 125;
+        }
+        drop(listener);
+        let error = self.command.exec();
+        let (cause, status) = match error.kind() {
+            ErrorKind::NotFound => ("command not found".to_owned(), 127),
+            kind => (kind.to_string(), 126),
+        };
+        let program = text::from_os(self.command.get_program());
+        let _ = writeln!(std::io::stderr(), "tollgate: {}: {cause}", text::line(&program));
+        status
+    }
+}
+
+fn confine(
+    terminal: Option<&OwnedFd>,
+    domain: Domain,
+    filter: &BpfProgram,
+) -> Result<OwnedFd, Error> {
+    // The keeper leads the session, so the command's group isn't orphaned and Ctrl-Z stops it.
+    setpgid(None, None).step("create a process group")?;
+    terminal.map_or(Ok(()), |tty| tcsetpgrp(tty, getpid())).step("move to the foreground")?;
+    SigSet::empty().thread_set_mask().step("unblock signals")?;
+    domain.enter()?;
+    sys::install_filter(filter).map_err(|errno| {
+        Error::Refused(match errno {
+            Errno::BUSY => "another supervisor already holds this process's seccomp listener, as \
+                under WSL2 or inside another sandbox, so nothing was run. Run Tollgate outside it"
+                .to_owned(),
+            errno => format!(
+                "could not install a seccomp listener ({errno}), so nothing was run. Tollgate \
+                 needs Linux 5.19 or later, with seccomp filters"
+            ),
+        })
+    })
+}

@@ -1,0 +1,127 @@
+//! The keeper: a command's parent, which performs the command's effects for it.
+//!
+//! It is a process of its own, started afresh so that none of the supervisor's memory is in it.
+//! Its first thread follows the command's life, and the others serve trapped calls.
+
+mod call;
+pub(crate) mod files;
+mod git;
+pub(crate) mod ioctl;
+pub(crate) mod ipc;
+mod launch;
+mod life;
+pub(crate) mod net;
+pub(crate) mod process;
+mod record;
+mod serve;
+mod supervisor;
+mod terminals;
+mod wait;
+
+use std::os::fd::OwnedFd;
+use std::process::ExitCode;
+use std::sync::Arc;
+
+use rustix::io::Errno;
+use tollgate_policy::Rule;
+
+pub(crate) use call::Call;
+pub use record::parse_made;
+
+use crate::inspect::Inspector;
+use crate::link::Link;
+use crate::messages::{Ending, Plan, Report};
+use crate::object::FileId;
+use crate::sys::{self, Listener};
+use crate::syscalls::Table;
+use crate::{Error, Step};
+use supervisor::Supervisor;
+
+/// All that the threads of a keeper share.
+pub(crate) struct Keeper {
+    listener: Listener,
+    table: Table,
+    supervisor: Arc<Supervisor>,
+    inspector: Inspector,
+    record: record::Record,
+    names: files::lock::NameLock,
+    /// The command's standard input, which it may open again for reading and in no other way.
+    stdin: FileId,
+    terminals: terminals::Terminals,
+    git: git::Git,
+    linked: files::replace::Linked,
+    watches: files::watch::Watches,
+    ipc: ipc::Objects,
+    receivers: serve::Receivers,
+}
+
+/// How a trapped call succeeds.
+pub(crate) enum Reply {
+    Value(i64),
+    /// The caller gets this descriptor, and its number is the result.
+    Descriptor {
+        file: OwnedFd,
+        close_on_exec: bool,
+    },
+    /// The kernel performs the call. Only for what was judged by registers, or what Landlock
+    /// enforces anyway.
+    Continue,
+}
+
+impl Reply {
+    pub(crate) const DONE: Self = Self::Value(0);
+}
+
+/// How a trapped call doesn't succeed, or not yet.
+pub(crate) enum Failure {
+    Errno(Errno),
+    /// The operator must be asked. The handler lets go of its locks, and runs again afterwards.
+    Ask {
+        path: String,
+        changes: bool,
+        rule: Rule,
+    },
+    /// A signal arrived. The caller handles it, and makes the call again if its handler says so.
+    Interrupted,
+}
+
+impl From<Errno> for Failure {
+    fn from(errno: Errno) -> Self {
+        Self::Errno(errno)
+    }
+}
+
+pub(crate) type Result<T> = std::result::Result<T, Failure>;
+pub(crate) type Outcome = Result<Reply>;
+
+/// The keeper's `main`. Standard input is the link to the supervisor.
+pub fn main() -> ExitCode {
+    let link =
+        sys::close_inherited().and_then(|()| rustix::io::fcntl_dupfd_cloexec(std::io::stdin(), 3));
+    let Ok(link) = link else { return ExitCode::FAILURE };
+    let supervisor = Arc::new(Supervisor::new(Link::from(link)));
+    let hook = Arc::clone(&supervisor);
+    std::panic::set_hook(Box::new(move |panic| {
+        hook.report(&Report::Ended(Ending::Error(format!("the keeper {panic}"))));
+        std::process::abort();
+    }));
+    let ending = run(&supervisor).unwrap_or_else(|error| Ending::Error(error.to_string()));
+    supervisor.report(&Report::Ended(ending));
+    ExitCode::SUCCESS
+}
+
+fn run(supervisor: &Arc<Supervisor>) -> std::result::Result<Ending, Error> {
+    let signals = life::prepare()?;
+    let (plan, files) = supervisor.link().receive::<Plan>().step("receive the plan")?;
+    let timeout = plan.timeout;
+    let (keeper, command) = launch::launch(supervisor, plan, files)?;
+    // The serving threads never end, so neither does what they share.
+    let keeper: &'static Keeper = Box::leak(Box::new(keeper));
+    let ending =
+        serve::start(keeper).and_then(|()| life::follow(keeper, command, &signals, timeout));
+    life::end_tree();
+    keeper.ipc.remove_all();
+    git::finish(keeper);
+    keeper.record.flush().step("write the record")?;
+    ending
+}

@@ -1,0 +1,81 @@
+//! Writes effects to the spool, from which the supervisor moves them into the journal.
+//!
+//! An effect is in the file before it is performed, so no crash loses one. That costs one `write`,
+//! where a message to the supervisor and its answer would cost two context switches.
+
+use std::collections::HashSet;
+use std::fs::File;
+use std::hash::BuildHasher;
+use std::io::Write;
+use std::sync::Mutex;
+
+use rustix::io::{Errno, Result};
+use tollgate_policy::{Decision, Effect, Op};
+
+use crate::inspect::lock;
+use crate::object::{FileId, errno};
+
+/// How many reads and refusals are remembered, so as to record each once.
+const MAX_REMEMBERED: usize = 100_000;
+const MADE: &[u8] = b"made ";
+
+pub(super) struct Record(Mutex<Spool>);
+
+struct Spool {
+    file: File,
+    unwritten: Vec<u8>,
+    seen: HashSet<u64>,
+    /// After a failed write the file may end in half a line, so nothing more is allowed.
+    failure: Option<Errno>,
+}
+
+impl Record {
+    pub(super) fn new(file: File) -> Self {
+        Self(Mutex::new(Spool { file, unwritten: Vec::new(), seen: HashSet::new(), failure: None }))
+    }
+
+    pub(super) fn effect(&self, effect: Effect) -> Result<()> {
+        let mut spool = lock(&self.0);
+        if effect.decision == Decision::Deny || effect.op == Op::Read {
+            if spool.seen.len() == MAX_REMEMBERED {
+                spool.seen.clear();
+            }
+            let key = (effect.op, effect.decision, &effect.target, &effect.rule, &effect.argv);
+            let key = spool.seen.hasher().hash_one(key);
+            if !spool.seen.insert(key) {
+                return spool.failure.map_or(Ok(()), Err);
+            }
+        }
+        serde_json::to_writer(&mut spool.unwritten, &effect).map_err(errno)?;
+        spool.unwritten.push(b'\n');
+        spool.write()
+    }
+
+    /// Tells the session's other commands of a new file, along with the next write.
+    pub(super) fn made(&self, id: FileId) {
+        let unwritten = &mut lock(&self.0).unwritten;
+        unwritten.extend_from_slice(MADE);
+        // Numbers always serialise. Were the line lost, the file would merely count as foreign.
+        let _ = serde_json::to_writer(&mut *unwritten, &id);
+        unwritten.push(b'\n');
+    }
+
+    pub(super) fn flush(&self) -> Result<()> {
+        lock(&self.0).write()
+    }
+}
+
+impl Spool {
+    fn write(&mut self) -> Result<()> {
+        if self.failure.is_none() {
+            self.failure = self.file.write_all(&self.unwritten).map_err(errno).err();
+        }
+        self.unwritten.clear();
+        self.failure.map_or(Ok(()), Err)
+    }
+}
+
+/// The file that a line of the spool announces as new, if it is such a line.
+pub fn parse_made(line: &[u8]) -> Option<FileId> {
+    serde_json::from_slice(line.strip_prefix(MADE)?).ok()
+}

@@ -1,0 +1,103 @@
+//! Everything that passes between a keeper and the supervisor.
+
+use std::ffi::OsString;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use tollgate_policy::files::FileRules;
+use tollgate_policy::{Reads, Rule};
+
+use crate::object::FileId;
+
+/// The supervisor's first message. It carries five descriptors: the command's 0, 1 and 2, the
+/// spool that effects are written to, and the lock that all keepers share.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Plan {
+    /// The program and its arguments.
+    pub argv: Vec<OsString>,
+    /// The command's whole environment.
+    pub env: Vec<(OsString, OsString)>,
+    /// Its working directory.
+    pub cwd: OsString,
+    /// What it may read and change.
+    pub rules: FileRules,
+    /// Who judges its opens for reading.
+    pub reads: Reads,
+    /// The workspace's git directory and common directory, if it is a repository.
+    pub repository: Vec<OsString>,
+    /// How long it may run.
+    pub timeout: Option<Duration>,
+}
+
+/// From the supervisor, while the command runs. Closing the link ends the command.
+#[derive(Debug, Serialize, Deserialize)]
+pub enum Order {
+    /// Send this signal to the command's process group.
+    Signal(i32),
+    /// End the command and all its descendants.
+    Stop,
+}
+
+/// From the keeper.
+#[derive(Debug, Serialize, Deserialize)]
+pub enum Report {
+    /// The descriptor with this message is a new line for [`Query`]s, one at a time.
+    Line,
+    /// The command was stopped by a signal.
+    Suspended,
+    /// The keeper changed a file so that it can't start a program.
+    Disarmed {
+        /// The file, as receipts name it.
+        target: String,
+        /// What was done.
+        message: String,
+    },
+    /// The last message. No descendant is left.
+    Ended(Ending),
+}
+
+/// How a command ended.
+#[derive(Debug, Serialize, Deserialize)]
+pub enum Ending {
+    /// It exited with this status.
+    Code(i32),
+    /// This signal ended it.
+    Signal(i32),
+    /// Its time ran out.
+    Timeout,
+    /// It could not be confined, or the keeper failed.
+    Error(String),
+}
+
+/// What a keeper can't know or do by itself. Each variant says what the answer's type is.
+#[derive(Debug, Serialize, Deserialize)]
+pub enum Query {
+    /// `bool`: did any command of the session create this file?
+    Made(FileId),
+    /// `bool`: is this a process of one of the session's commands?
+    InSession(u32),
+    /// `()`: the repository is about to change, so note what git holds now.
+    Baseline,
+    /// `bool`: did git hold this content at this path when the session began?
+    Held {
+        /// The path, relative to the workspace.
+        path: OsString,
+        /// The SHA-256 of the content.
+        digest: [u8; 32],
+        /// Whether only HEAD counts, or the recent history of every branch too.
+        only_head: bool,
+    },
+    /// `Vec<OsString>`: the untracked files that git doesn't ignore, relative to the workspace.
+    Untracked,
+    /// `Result<Rule, Rule>`: does the operator allow this access to a guarded file?
+    File {
+        /// The file, as receipts name it.
+        path: String,
+        /// Whether it would change.
+        changes: bool,
+        /// The thread that waits.
+        pid: u32,
+        /// The rule that asks.
+        rule: Rule,
+    },
+}
