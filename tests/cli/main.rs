@@ -5,4 +5,11 @@
 #[path = "../common/mod.rs"]
 mod common;
 
+mod config;
+mod fidelity;
+mod guards;
 mod harness;
+mod lifetime;
+mod ordinary;
+mod record;
+mod terminal;

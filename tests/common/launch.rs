@@ -96,7 +96,7 @@ impl<'a> Launch<'a> {
 
     /// The command, for a test that must set it up further.
     pub(crate) fn command(&self, argv: impl IntoIterator<Item: AsRef<OsStr>>) -> Command {
-        self.build(self.host, argv)
+        self.build([self.host.unwrap_or("plain")], argv)
     }
 
     fn build(
@@ -147,8 +147,7 @@ pub(crate) struct Process {
 impl Process {
     pub(crate) fn spawn(mut command: Command) -> Self {
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
-        let words = [command.get_program()].into_iter().chain(command.get_args());
-        let description = format!("{:?}", words.collect::<Vec<_>>());
+        let description = format!("{:?}", command.get_args().collect::<Vec<_>>());
         let child = command.process_group(0).spawn();
         let mut child = child.unwrap_or_else(|error| panic!("can't start {description}: {error}"));
         let (stdout, stderr) = (child.stdout.take().unwrap(), child.stderr.take().unwrap());

@@ -115,6 +115,12 @@ impl World {
         self.path(path).symlink_metadata().is_ok()
     }
 
+    /// Deletes a directory, whatever the permissions in it.
+    pub(crate) fn remove(&self, directory: impl AsRef<Path>) {
+        tree::unlock(&self.path(&directory));
+        fs::remove_dir_all(self.path(directory)).unwrap();
+    }
+
     /// Sets up fixtures with an unconfined `sh -e` script, and returns what it printed.
     #[track_caller]
     pub(crate) fn prepare(&self, script: &str) -> String {
@@ -212,6 +218,12 @@ impl Effects for [Effect] {
 
 pub(crate) fn is_root() -> bool {
     rustix::process::geteuid().is_root()
+}
+
+/// `count`, divided by `TOLLGATE_TEST_SLOWNESS`, which is set for an emulated processor.
+pub(crate) fn scaled(count: u32) -> u32 {
+    let slowness = std::env::var("TOLLGATE_TEST_SLOWNESS").map_or(1, |text| text.parse().unwrap());
+    count.div_ceil(slowness)
 }
 
 /// Waits until `holds` does.

@@ -1,9 +1,12 @@
 /* Runs a command as some kind of host would.
  *
+ *     on-host plain CMD...         as it is
  *     on-host container CMD...     with a default container's seccomp filter and capabilities
  *     on-host no-landlock CMD...   as on a kernel without Landlock
  *     on-host listener CMD...      with the one seccomp listener already taken, as under WSL2
  *     on-host terminal CMD...      in a new session, whose terminal is standard input
+ *
+ * Descriptors that leaked from the test runner are closed, so that a command's first is 3.
  */
 #define _GNU_SOURCE
 #include <errno.h>
@@ -81,6 +84,7 @@ static void drop_capabilities(void) {
 
 int main(int argc, char **argv) {
     const char *host = argc > 2 ? argv[1] : "";
+    check(syscall(SYS_close_range, 3, ~0U, 0), "close_range");
     if (!strcmp(host, "container")) {
         if (geteuid() == 0) drop_capabilities();
         INSTALL(container, 0);
@@ -98,8 +102,8 @@ int main(int argc, char **argv) {
     } else if (!strcmp(host, "terminal")) {
         check(setsid(), "setsid");
         check(ioctl(0, TIOCSCTTY, 0), "take the terminal");
-    } else {
-        fputs("usage: on-host container|no-landlock|listener|terminal CMD...\n", stderr);
+    } else if (strcmp(host, "plain")) {
+        fputs("usage: on-host plain|container|no-landlock|listener|terminal CMD...\n", stderr);
         return 99;
     }
     return (int)check(execvp(argv[2], argv + 2), argv[2]);

@@ -8,7 +8,7 @@
  *
  * FREE and GUARDED are relative to the working directory, and each holds a file NAME. The calls
  * append to it, read it, and change its mode and its times. The program prints how many succeeded,
- * how many failed, and how many reached the guarded file.
+ * how many failed, and how many opened the guarded file to read and to write.
  */
 #define _GNU_SOURCE
 #include <fcntl.h>
@@ -47,14 +47,14 @@ static void *swap(void *unused) {
 }
 
 /* Returns whether the call succeeded, and counts a descriptor of the guarded file in `reached`. */
-static int use(long turn, ino_t guarded, long *reached) {
+static int use(long turn, ino_t guarded, long reached[2]) {
     if (turn % 4 == 0) return chmod(path, 0666) == 0;
     if (turn % 4 == 1) return utimensat(AT_FDCWD, path, NULL, 0) == 0;
     int file = open(path, turn % 4 == 2 ? O_WRONLY | O_APPEND : O_RDONLY);
     if (file < 0) return 0;
     struct stat status;
     require(fstat(file, &status) == 0, "fstat");
-    *reached += status.st_ino == guarded;
+    reached[turn % 4 == 2] += status.st_ino == guarded;
     require(turn % 4 != 2 || write(file, "x", 1) == 1, "write");
     return close(file) == 0;
 }
@@ -78,10 +78,10 @@ int main(int argc, char **argv) {
 
     pthread_t swapper;
     require(pthread_create(&swapper, NULL, swap, NULL) == 0, "pthread_create");
-    long count = atol(argv[2]), succeeded = 0, reached = 0;
-    for (long turn = 0; turn < count; turn++) succeeded += use(turn, status.st_ino, &reached);
+    long count = atol(argv[2]), succeeded = 0, reached[2] = {0, 0};
+    for (long turn = 0; turn < count; turn++) succeeded += use(turn, status.st_ino, reached);
     done = 1;
     require(pthread_join(swapper, NULL) == 0, "pthread_join");
-    printf("%ld %ld %ld\n", succeeded, count - succeeded, reached);
+    printf("%ld %ld %ld %ld\n", succeeded, count - succeeded, reached[0], reached[1]);
     return 0;
 }
