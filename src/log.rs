@@ -69,7 +69,7 @@ fn write_row(out: &mut dyn Write, row: &Row<'_>, with_workspace: bool) -> io::Re
     if with_workspace {
         write!(out, "{}: ", text::line(workspace))?;
     }
-    writeln!(out, "{}", shorten(&text::line(title), TITLE_WIDTH))
+    writeln!(out, "{}", text::shorten(&text::line(title), TITLE_WIDTH))
 }
 
 /// Runs `write` on standard output. A reader that leaves early, as `head` does, is no error.
@@ -128,16 +128,6 @@ pub(crate) fn describe(state: State) -> String {
 
 pub(crate) fn count(number: u64, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
-}
-
-/// `text` cut to about `width` characters. The middle goes, as both ends of a path matter.
-pub(crate) fn shorten(text: &str, width: usize) -> String {
-    let length = text.chars().count();
-    if length <= width {
-        return text.to_owned();
-    }
-    let (head, tail) = (text.chars().take(width * 2 / 3), text.chars().skip(length - width / 3));
-    head.chain(['…']).chain(tail).collect()
 }
 
 #[cfg(test)]

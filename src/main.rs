@@ -1,2 +1,90 @@
-//! The `tollgate` binary.
-fn main() {}
+//! The `tollgate` binary: parses the command line and wires the crates together.
+
+mod doctor;
+mod flags;
+mod log;
+mod policy;
+mod run;
+mod show;
+mod summary;
+
+use std::error::Error;
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+use tollgate_evidence::Store;
+use tollgate_policy::text;
+use tollgate_supervisor::{Directories, find_workspace};
+
+/// The exit status, or why Tollgate itself failed.
+type Status = Result<u8, Box<dyn Error>>;
+
+/// Run commands and coding agents confined, with a receipt for all that they did and tried
+#[derive(Debug, Parser)]
+#[command(name = "tollgate", version)]
+struct Cli {
+    /// The directory that commands work in [default: the enclosing git work tree, else this one]
+    #[arg(long, global = true, value_name = "DIR")]
+    workspace: Option<PathBuf>,
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Debug, Subcommand)]
+enum Command {
+    /// Run a command confined, and leave a receipt
+    Run(run::Args),
+    /// List the workspace's sessions
+    Log(log::Args),
+    /// Show what a session did and tried
+    Show(show::Args),
+    /// Show, explain and trust the policy
+    #[command(subcommand)]
+    Policy(policy::Command),
+    /// Find out what this host can enforce, by trying it
+    Doctor(doctor::Args),
+}
+
+fn main() -> ExitCode {
+    // Tollgate starts itself in these roles. They come before the parser, which they don't need.
+    let first = std::env::args_os().nth(1).unwrap_or_default();
+    match first.to_str() {
+        Some("__keeper") => return tollgate_confine::keeper::main(),
+        Some("__agent") => return tollgate_agent::serve(),
+        Some("__tool") => return tollgate_tools::work(),
+        Some("__try") => return doctor::attempt(),
+        _ => {}
+    }
+    // `run` leaves the low statuses to its command.
+    let is_run = first == "run";
+    let cli = match Cli::try_parse() {
+        Ok(cli) => cli,
+        Err(error) => {
+            let _ = error.print();
+            return if error.use_stderr() && is_run { 125 } else { error.exit_code() as u8 }.into();
+        }
+    };
+    let failure = if matches!(cli.command, Command::Run(_)) { 125 } else { 1 };
+    dispatch(cli).map_or_else(|error| fail(&*error, failure), ExitCode::from)
+}
+
+fn dispatch(Cli { workspace, command }: Cli) -> Status {
+    let workspace = workspace.as_deref();
+    let record = || -> Result<_, Box<dyn Error>> {
+        let directories = Directories::from_env()?;
+        Ok((Store::open(&directories.state)?, find_workspace(workspace, &directories)?))
+    };
+    match command {
+        Command::Run(args) => run::run(args, workspace),
+        Command::Log(args) => record().and_then(|(store, path)| log::run(&args, &store, &path)),
+        Command::Show(args) => record().and_then(|(store, path)| show::run(&args, &store, &path)),
+        Command::Policy(command) => policy::run(command, workspace),
+        Command::Doctor(args) => doctor::run(&args),
+    }
+}
+
+fn fail(error: &dyn Error, status: u8) -> ExitCode {
+    summary::say(&format!("tollgate: {}\n", text::line(&error.to_string())));
+    status.into()
+}

@@ -23,7 +23,7 @@ pub mod processes;
 mod sys;
 mod syscalls;
 
-pub use domain::landlock_abi;
+pub use domain::{SIGNAL_SCOPE_ABI, landlock_abi};
 
 /// Why a command could not be confined.
 #[derive(Debug, thiserror::Error)]

@@ -219,3 +219,14 @@ pub fn real_path(path: &Path) -> Option<PathBuf> {
     let real = readlinkat(descriptors().ok()?, DecInt::from_fd(&handle), Vec::new()).ok()?;
     Some(PathBuf::from(OsString::from_vec(real.into_bytes()))).filter(|real| real.is_absolute())
 }
+
+/// The content of a regular file of a few megabytes at most. A repository can put a link to a
+/// device, or a FIFO, where a small file is expected.
+pub fn read_small(path: &Path) -> std::io::Result<Vec<u8>> {
+    let handle = openat(CWD, path, OFlags::PATH | OFlags::CLOEXEC, Mode::empty())?;
+    Object::named(handle, path.to_owned())?.content().map_err(|errno| match errno {
+        Errno::INVAL => std::io::Error::other("it is not a regular file"),
+        Errno::FBIG => std::io::Error::other(format!("it is over {} MiB", MAX_JUDGED_BYTES >> 20)),
+        errno => errno.into(),
+    })
+}

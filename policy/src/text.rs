@@ -39,6 +39,16 @@ pub fn command_line(argv: &[String]) -> String {
     argv.iter().map(|word| shell_word(word)).collect::<Vec<_>>().join(" ")
 }
 
+/// `text` cut to about `width` characters. The middle goes, as both ends of a path matter.
+pub fn shorten(text: &str, width: usize) -> String {
+    let length = text.chars().count();
+    if length <= width {
+        return text.to_owned();
+    }
+    let (head, tail) = (text.chars().take(width * 2 / 3), text.chars().skip(length - width / 3));
+    head.chain(['…']).chain(tail).collect()
+}
+
 fn escape(text: &str, needs_escape: impl Fn(char) -> bool) -> Cow<'_, str> {
     if !text.contains(&needs_escape) {
         return text.into();

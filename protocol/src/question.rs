@@ -1,5 +1,7 @@
 //! What the operator is asked. Every field is a fact that the supervisor observed.
 
+use std::fmt;
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -33,6 +35,20 @@ pub enum Subject {
         /// The command that would run, or the file that would change.
         target: String,
     },
+}
+
+impl fmt::Display for Subject {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Host { host, port } if host.contains(':') && !host.starts_with('[') => {
+                write!(out, "connect to [{host}]:{port}")
+            }
+            Self::Host { host, port } => write!(out, "connect to {host}:{port}"),
+            Self::Read { path } => write!(out, "read {path}"),
+            Self::Write { path } => write!(out, "change {path}"),
+            Self::Tool { name, target } => write!(out, "{name} {target}"),
+        }
+    }
 }
 
 /// A question, asked while the process that caused it waits.

@@ -8,7 +8,7 @@ use tollgate_evidence::{Integrity, State};
 use tollgate_protocol::{Decision, Effect, Exit, Op, Receipt, Role, text};
 
 use super::{Session, files};
-use crate::log::{count, describe, local_time, shorten};
+use crate::log::{count, describe, local_time};
 
 /// The most rows of a section, and the most characters of a row, without `--all`.
 const ROWS: usize = 25;
@@ -19,7 +19,7 @@ type Row = Vec<String>;
 
 pub(super) fn write(out: &mut dyn Write, session: &Session, all: bool) -> io::Result<()> {
     let (rows, width) = if all { (usize::MAX, usize::MAX) } else { (ROWS, WIDTH) };
-    let shown = |line: &str| shorten(&text::line(line), width);
+    let shown = |line: &str| text::shorten(&text::line(line), width);
     writeln!(out, "Session {}", session.session)?;
     for line in heading(session) {
         writeln!(out, "  {}", shown(&line))?;

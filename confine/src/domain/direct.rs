@@ -12,7 +12,7 @@ use walkdir::WalkDir;
 
 use crate::Error;
 use crate::inspect::Inspector;
-use crate::object::{Object, Stat};
+use crate::object::Stat;
 
 /// The trees and files to make readable.
 pub(crate) fn readable(inspector: &Inspector) -> Result<Vec<PathBuf>, Error> {
@@ -85,11 +85,10 @@ fn check_tree(inspector: &Inspector, root: &Path) -> Result<(), Error> {
 }
 
 fn check_settings(inspector: &Inspector, path: &Path) -> Result<(), Error> {
-    let object = Object::open(path).ok();
-    match object.and_then(|object| inspector.scrubbed(&object).transpose()) {
-        Some(_) => Err(exposed(&inspector.rules, path, "which holds a token")),
-        None => Ok(()),
+    if inspector.has_tokens_at(path) {
+        return Err(exposed(&inspector.rules, path, "which holds a token"));
     }
+    Ok(())
 }
 
 /// The largest parts of `path` that every user may read whole.

@@ -21,7 +21,7 @@ const OLDEST_ABI: u32 = 2;
 /// The newest ABI that Tollgate is tested with. A newer kernel is used as this one.
 const NEWEST_ABI: u32 = 7;
 /// From here on, Landlock keeps signals inside a domain.
-pub(crate) const SIGNAL_SCOPE_ABI: u32 = 6;
+pub const SIGNAL_SCOPE_ABI: u32 = 6;
 
 /// The Landlock ABI that commands are confined with.
 pub fn landlock_abi() -> Result<u32, Error> {

@@ -15,7 +15,7 @@ use tollgate_policy::git;
 use walkdir::WalkDir;
 
 use super::{Inspector, git_directories, lock};
-use crate::object::{Object, Stat, real_path};
+use crate::object::{Object, Stat, read_small, real_path};
 
 const MAX_LINKS: usize = 40;
 const MAX_INCLUDE_DEPTH: usize = 10;
@@ -110,7 +110,7 @@ impl Found {
     }
 
     fn read_config(&mut self, rules: &FileRules, work_tree: &Path, file: &Path, depth: usize) {
-        let content = real_path(file).and_then(|real| Object::open(&real).ok()?.content().ok());
+        let content = read_small(file).ok();
         for setting in content.and_then(|content| git::parse(&content)).unwrap_or_default() {
             let value = Path::new(OsStr::from_bytes(&setting.value));
             let from = |base: &Path| {

@@ -12,7 +12,7 @@ use tollgate_policy::files::{Repository, beneath};
 use tollgate_policy::git::NESTING;
 
 use super::lock;
-use crate::object::{FileId, Object, Stat, real_path};
+use crate::object::{FileId, Object, Stat, read_small, real_path};
 
 /// A git directory that must be disarmed when the command ends. The descriptor follows a move.
 pub(crate) struct Watched {
@@ -98,7 +98,7 @@ pub(crate) fn is_git_by_content(directory: &Path) -> bool {
 /// The git directory of `work_tree`, then its common directory where that is another.
 pub fn git_directories(work_tree: &Path) -> Vec<PathBuf> {
     let follow = |file: &Path, prefix: &[u8]| {
-        let content = Object::open(file).ok()?.content().ok()?;
+        let content = read_small(file).ok()?;
         let target = OsStr::from_bytes(content.strip_prefix(prefix)?.trim_ascii());
         real_path(&file.parent()?.join(target))
     };

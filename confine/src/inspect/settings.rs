@@ -1,5 +1,7 @@
 //! Decides which files are served without their tokens.
 
+use std::path::Path;
+
 use rustix::io::Result;
 use tollgate_policy::files::{Facts, Repository, Zone, beneath, defaults};
 use tollgate_policy::scrub;
@@ -8,6 +10,16 @@ use super::Inspector;
 use crate::object::Object;
 
 impl Inspector {
+    /// Whether a command would read the file at `path` without some of its content.
+    pub fn has_tokens_at(&self, path: &Path) -> bool {
+        Object::open(path).is_ok_and(|object| self.has_tokens(&object))
+    }
+
+    /// A settings file that can't be inspected counts as having tokens.
+    pub(crate) fn has_tokens(&self, object: &Object) -> bool {
+        !matches!(self.scrubbed(object), Ok(None))
+    }
+
     /// What a command reads in place of `object`, if that is a settings file with tokens in it.
     /// A grant that names the file gives it whole.
     pub(crate) fn scrubbed(&self, object: &Object) -> Result<Option<Vec<u8>>> {

@@ -151,7 +151,7 @@ pub struct FileRules {
     pub sealed: Vec<Anchor>,
     /// The customary places of secrets.
     pub secrets: Vec<Anchor>,
-    /// Files in the home directory that run at log-in.
+    /// Files in the home directory that run at log-in, and the policy files in use.
     pub startup: Vec<Anchor>,
     /// The user's `core.hooksPath` values. A relative one applies to every work tree.
     pub hooks_paths: Vec<Anchor>,
@@ -179,6 +179,16 @@ impl FileRules {
     /// Drops the roots that `keep` rejects.
     pub fn retain_roots(&mut self, keep: impl FnMut(&Root) -> bool) {
         self.roots.retain(keep);
+    }
+
+    /// Makes every root read-only, but for the harmless devices.
+    pub fn forbid_changes(&mut self) {
+        self.roots.iter_mut().for_each(|root| root.writable &= root.zone == Zone::Device);
+    }
+
+    /// Protects a file that was named with `--policy`.
+    pub fn protect_policy(&mut self, path: PathBuf) {
+        self.startup.push(Anchor { path, rule: Rule::fixed("default:protect --policy") });
     }
 
     /// The nearest root that holds `path`.

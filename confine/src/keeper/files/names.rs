@@ -133,7 +133,7 @@ fn permit_alias(call: &Call<'_>, source: &Object) -> Result<()> {
     let inspector = &call.keeper.inspector;
     let about = inspector.about(&source.path, Some(source));
     let is_traceable = source.naming == Naming::Named || source.stat.links == 0;
-    let has_tokens = || !matches!(inspector.scrubbed(source), Ok(None));
+    let has_tokens = || inspector.has_tokens(source);
     let rule = match about.decide(Access::Metadata) {
         Verdict::Allow(_) if is_traceable && !has_tokens() => return Ok(()),
         verdict => verdict.rule().clone(),

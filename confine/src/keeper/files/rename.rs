@@ -52,7 +52,7 @@ fn permit_move<'c>(call: &'c Call<'_>, source: &Object, to: &Entry) -> Result<Al
     // One line stands for the removal and the placement.
     drop(call.permit(Op::Rename, Access::Remove, source)?);
     let allowed = call.permit_place(Op::Rename, to, kind_of(&source.stat))?;
-    if !matches!(inspector.scrubbed(source), Ok(None)) {
+    if inspector.has_tokens(source) {
         return call.deny(Op::Rename, source, "default:hide tokens");
     }
     // The kernel refuses to move a directory into itself.

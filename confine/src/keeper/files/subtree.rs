@@ -35,9 +35,8 @@ pub(super) fn permit_move(call: &Call<'_>, directory: &Object, to: &Entry) -> Re
         // Settings lose their guard under another name, and in a folder of packages.
         let keeps_guard =
             || can_travel && defaults::is_dependency(from) == defaults::is_dependency(&moved);
-        if !matches!(inspector.scrubbed(&object), Ok(None))
-            && !(keeps_guard() && is_guarded_zone(inspector, to))
-        {
+        let has_tokens = inspector.has_tokens(&object);
+        if has_tokens && !(keeps_guard() && is_guarded_zone(inspector, to)) {
             return call.deny(Op::Rename, &object, "default:hide tokens");
         }
     }

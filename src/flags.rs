@@ -1,0 +1,105 @@
+//! The policy flags, which are the same on every command that starts something.
+
+use std::path::{Path, PathBuf};
+
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use tollgate_policy::{Layer, Mode, Reads};
+use tollgate_supervisor::{Error, Setup};
+
+#[derive(Debug, Default, clap::Args)]
+#[command(next_help_heading = "Policy", args_override_self = true)]
+pub(crate) struct PolicyFlags {
+    /// Allow reading and running this file, or all beneath this directory
+    #[arg(long, value_name = "PATH")]
+    read: Vec<PathBuf>,
+    /// Allow changing it too
+    #[arg(long, value_name = "PATH")]
+    write: Vec<PathBuf>,
+    /// Refuse reading and changing the files that match
+    #[arg(long, value_name = "GLOB")]
+    hide: Vec<String>,
+    /// Refuse changing the files that match
+    #[arg(long, value_name = "GLOB")]
+    protect: Vec<String>,
+    /// Ask before a file that matches is changed
+    #[arg(long, value_name = "GLOB")]
+    ask: Vec<String>,
+    /// Allow connections to a name, *.suffix, address, range, `public` or @group
+    #[arg(long, value_name = "HOST[:PORT]")]
+    allow_net: Vec<String>,
+    /// Refuse such connections, whatever else allows them
+    #[arg(long, value_name = "HOST[:PORT]")]
+    deny_net: Vec<String>,
+    /// Allow connections to this Unix socket
+    #[arg(long, value_name = "PATH")]
+    allow_socket: Vec<PathBuf>,
+    /// Use this address for a name, without allowing either
+    #[arg(long, value_name = "NAME=ADDRESS")]
+    resolve: Vec<String>,
+    /// Pass a variable on, or set one
+    #[arg(long, value_name = "NAME[=VALUE]")]
+    env: Vec<String>,
+    /// Let commands use a credential from the configuration, without seeing its secret
+    #[arg(long, value_name = "NAME")]
+    credential: Vec<String>,
+    /// Who judges reads. `direct` is faster, but can't hide single files
+    #[arg(long, value_parser = either(("watched", Reads::Watched), ("direct", Reads::Direct)))]
+    reads: Option<Reads>,
+    /// Whether the workspace may change
+    #[arg(long, value_parser = either(("read-only", Mode::ReadOnly), ("workspace", Mode::Workspace)))]
+    mode: Option<Mode>,
+    /// Apply this policy file, trusted or not
+    #[arg(long, value_name = "FILE")]
+    policy: Vec<PathBuf>,
+    /// End a command that runs longer than this
+    #[arg(long, value_name = "SECONDS")]
+    timeout: Option<f64>,
+    /// Exit with 3 if all went well but something was refused
+    #[arg(long)]
+    fail_on_denial: bool,
+}
+
+fn either<T: Copy + Send + Sync + 'static>(
+    first: (&'static str, T),
+    second: (&'static str, T),
+) -> impl TypedValueParser<Value = T> {
+    PossibleValuesParser::new([first.0, second.0])
+        .map(move |word| if word == first.0 { first.1 } else { second.1 })
+}
+
+impl PolicyFlags {
+    /// Loads the policy that these flags are the top layer of.
+    pub(crate) fn load(self, workspace: Option<&Path>) -> Result<Setup, Error> {
+        let (files, layer) = self.into_layer();
+        Setup::load(workspace, &files, layer)
+    }
+
+    /// The files named with `--policy`, and the other flags as a layer.
+    pub(crate) fn into_layer(self) -> (Vec<PathBuf>, Layer) {
+        let layer = Layer {
+            read: self.read.into_iter().map(from_here).collect(),
+            write: self.write.into_iter().map(from_here).collect(),
+            hide: self.hide,
+            protect: self.protect,
+            ask: self.ask,
+            allow_net: self.allow_net,
+            deny_net: self.deny_net,
+            allow_socket: self.allow_socket.into_iter().map(from_here).collect(),
+            resolve: self.resolve,
+            env: self.env,
+            credential: self.credential,
+            reads: self.reads,
+            mode: self.mode,
+            timeout: self.timeout,
+            fail_on_denial: self.fail_on_denial,
+            ..Layer::default()
+        };
+        (self.policy, layer)
+    }
+}
+
+/// In a file a relative path starts at the workspace, but on a command line it starts here.
+fn from_here(path: PathBuf) -> PathBuf {
+    let is_special = path.starts_with("~") || path.as_os_str().as_encoded_bytes().starts_with(b"@");
+    if is_special { path } else { std::path::absolute(&path).unwrap_or(path) }
+}

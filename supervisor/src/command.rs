@@ -1,0 +1,274 @@
+//! Starts a command under a keeper, and follows it to its end.
+
+use std::ffi::OsString;
+use std::fs::File;
+use std::io::{self, PipeReader, PipeWriter, Write};
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::{self, Child, Stdio};
+use std::sync::atomic::Ordering;
+use std::sync::{Arc, Mutex, OnceLock};
+use std::thread::{self, JoinHandle};
+use std::time::{Duration, Instant};
+
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::fs::{MemfdFlags, memfd_create};
+use tollgate_confine::link::Link;
+use tollgate_confine::messages::{Ending, Order, Plan, Report};
+use tollgate_confine::processes::{self, Fields};
+use tollgate_policy::{Reads, text};
+use tollgate_protocol::{Effect, Entry, Exit, Notice, Role, Start};
+
+use crate::tally::Tally;
+use crate::{Doing, Error, Outcome, Session, enforcement, lock, queries};
+
+/// How far the journal may lag behind a running command's spool.
+const DRAIN_INTERVAL: Timespec = Timespec { tv_sec: 0, tv_nsec: 50_000_000 };
+
+/// What to run.
+pub struct Launch {
+    /// Why it is run, which decides what it may do.
+    pub role: Role,
+    /// The program and its arguments.
+    pub argv: Vec<OsString>,
+    /// The working directory.
+    pub cwd: PathBuf,
+    /// Variables to set beside those of the policy.
+    pub env: Vec<(OsString, OsString)>,
+    /// Its descriptors 0, 1 and 2. A terminal among them must be a private one.
+    pub stdio: [OwnedFd; 3],
+    /// How long it may run.
+    pub timeout: Option<Duration>,
+}
+
+/// A keeper that waits for its plan.
+pub struct Keeper {
+    process: Child,
+    link: Link,
+}
+
+impl Keeper {
+    /// Starts one from `program`. Done early, its start-up overlaps with loading the policy.
+    pub fn start(program: &Path) -> Result<Self, Error> {
+        let (link, far) = Link::pair().doing("create a socket pair")?;
+        let mut command = process::Command::new(program);
+        command.arg0("tollgate").arg("__keeper").env_clear();
+        command.stdin(OwnedFd::from(far)).stdout(Stdio::null()).stderr(Stdio::null());
+        Ok(Self { process: command.spawn().doing("start a keeper")?, link })
+    }
+}
+
+/// A confined process and its descendants.
+pub struct Command {
+    /// The number of its receipt, or 0 if it leaves none.
+    pub receipt: u32,
+    /// Why it was started.
+    pub role: Role,
+    /// The program and its arguments.
+    pub argv: Vec<String>,
+    pub(crate) keeper: u32,
+    pub(crate) session: Arc<Session>,
+    link: Link,
+    sending: Mutex<()>,
+    pub(crate) tally: Mutex<Tally>,
+    ended: OnceLock<()>,
+}
+
+impl Command {
+    /// Sends a signal to the command's process group.
+    pub fn signal(&self, number: i32) {
+        self.order(&Order::Signal(number));
+    }
+
+    /// Kills the command and all its descendants.
+    pub fn stop(&self) {
+        self.order(&Order::Stop);
+    }
+
+    /// Whether the command and all its descendants are gone.
+    pub fn has_ended(&self) -> bool {
+        self.ended.get().is_some()
+    }
+
+    /// Records an effect that the supervisor performs or refuses for this command. If this fails,
+    /// the effect must not happen.
+    pub fn record(&self, effect: Effect) -> Result<(), Error> {
+        lock(&self.tally).record(self, effect)
+    }
+
+    pub(crate) fn await_end(&self) {
+        self.ended.wait();
+    }
+
+    fn order(&self, order: &Order) {
+        let _sending = lock(&self.sending);
+        // A keeper that is gone has nothing left to signal.
+        let _ = self.link.send(order, &[]);
+    }
+}
+
+/// A command that has been started.
+pub struct Running {
+    command: Arc<Command>,
+    suspensions: PipeReader,
+    monitor: JoinHandle<Outcome>,
+}
+
+impl Running {
+    /// The command.
+    pub fn command(&self) -> Arc<Command> {
+        Arc::clone(&self.command)
+    }
+
+    /// A pipe that yields a byte when the command is suspended, and ends when the command does.
+    pub fn suspensions(&self) -> BorrowedFd<'_> {
+        self.suspensions.as_fd()
+    }
+
+    /// Waits until the command and all its descendants are gone.
+    pub fn wait(self) -> Outcome {
+        self.monitor.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+    }
+}
+
+impl Session {
+    /// Starts a confined process.
+    pub fn spawn(self: &Arc<Self>, launch: Launch) -> Result<Running, Error> {
+        self.spawn_with(Keeper::start(&self.setup.program)?, launch)
+    }
+
+    /// Like [`Self::spawn`], with a keeper that was started ahead.
+    pub fn spawn_with(self: &Arc<Self>, keeper: Keeper, launch: Launch) -> Result<Running, Error> {
+        let Launch { role, argv, cwd, env, stdio, timeout } = launch;
+        let reads = if role == Role::Command { self.policy().reads } else { Reads::Watched };
+        let start = Start {
+            role,
+            argv: argv.iter().map(text::from_os).collect(),
+            cwd: self.policy().files.name(&cwd),
+            enforcement: enforcement(reads)?,
+        };
+        let words = start.argv.clone();
+        let (receipt, spool, spool_file, names) = if role == Role::Internal {
+            // It changes no name, and a keeper that holds the lock may be waiting for it.
+            let unshared = || memfd_create("internal", MemfdFlags::CLOEXEC).doing("create a memfd");
+            (0, None, unshared()?.into(), unshared()?.into())
+        } else {
+            let receipt = self.receipts.fetch_add(1, Ordering::Relaxed) + 1;
+            self.record(&Entry::Started { receipt, start })?;
+            let (spool, file) = self.journal.spool(receipt)?;
+            let names = self.setup.store.directory().join("names.lock");
+            let names =
+                File::options().append(true).create(true).open(&names).doing_to("open", &names)?;
+            (receipt, Some(spool), file, names)
+        };
+        let plan = Plan {
+            argv,
+            env: self
+                .env_for(role)
+                .into_iter()
+                .chain([("PWD".into(), cwd.clone().into())])
+                .chain(env)
+                .collect(),
+            cwd: cwd.into(),
+            rules: self.rules_for(role),
+            reads,
+            repository: self.repository.iter().map(Into::into).collect(),
+            timeout,
+        };
+        let [stdin, stdout, stderr] = stdio.each_ref().map(AsFd::as_fd);
+        let files = [stdin, stdout, stderr, spool_file.as_fd(), names.as_fd()];
+        let Keeper { process, link } = keeper;
+        let command = Arc::new(Command {
+            receipt,
+            role,
+            argv: words,
+            keeper: process.id(),
+            session: Arc::clone(self),
+            link,
+            sending: Mutex::default(),
+            tally: Mutex::new(Tally::new(spool)),
+            ended: OnceLock::new(),
+        });
+        let (suspensions, notify) = io::pipe().doing("create a pipe")?;
+        rustix::io::ioctl_fionbio(&notify, true).doing("set up a pipe")?;
+        // Held until the command is listed, so that it isn't missed while it runs.
+        let mut commands = lock(&self.commands);
+        // If the keeper has died, the monitor finds the link closed and reports that.
+        let _ = command.link.send(&plan, &files);
+        let monitor = Monitor { command: Arc::clone(&command), process, notify, timeout };
+        let monitor = thread::Builder::new().spawn(|| monitor.run()).doing("start a thread")?;
+        commands.push(Arc::clone(&command));
+        Ok(Running { command, suspensions, monitor })
+    }
+}
+
+/// Hears a keeper's reports, and keeps the journal up with its spool.
+struct Monitor {
+    command: Arc<Command>,
+    process: Child,
+    notify: PipeWriter,
+    timeout: Option<Duration>,
+}
+
+impl Monitor {
+    fn run(mut self) -> Outcome {
+        let (command, started) = (Arc::clone(&self.command), Instant::now());
+        let exit = match self.follow() {
+            Ok(Ending::Code(code)) => Exit::Code(code),
+            Ok(Ending::Signal(signal)) => Exit::Signal(signal),
+            Ok(Ending::Timeout) => {
+                Exit::TimeoutMs(self.timeout.unwrap_or_default().as_millis() as u64)
+            }
+            Ok(Ending::Error(cause)) => Exit::Error(cause),
+            Err(error) => Exit::Error(format!(
+                "lost the command's keeper ({error}), so the command was ended"
+            )),
+        };
+        lock(&command.session.commands).retain(|other| !Arc::ptr_eq(other, &command));
+        if matches!(exit, Exit::Error(_)) {
+            let _ = self.process.kill();
+            let _ = self.process.wait();
+            end_orphans();
+        }
+        let outcome = lock(&command.tally).finish(&command, exit, started.elapsed());
+        let _ = self.process.wait();
+        let _ = command.ended.set(());
+        outcome
+    }
+
+    fn follow(&mut self) -> io::Result<Ending> {
+        let command = &self.command;
+        loop {
+            let mut link = [PollFd::new(&command.link, PollFlags::IN)];
+            if rustix::io::retry_on_intr(|| poll(&mut link, Some(&DRAIN_INTERVAL)))? == 0 {
+                lock(&command.tally).drain(command);
+                continue;
+            }
+            match command.link.receive()? {
+                (Report::Ended(ending), _) => return Ok(ending),
+                (Report::Line, files) => {
+                    for line in files {
+                        let command = Arc::clone(command);
+                        // Without a thread the line closes, and the keeper refuses the call.
+                        let _ = thread::Builder::new()
+                            .spawn(move || queries::serve(&command, &line.into()));
+                    }
+                }
+                // A full pipe has said it already.
+                (Report::Suspended, _) => drop(self.notify.write(&[0])),
+                (Report::Disarmed { target, message }, _) => {
+                    lock(&command.tally).notice(command, Notice { target, message });
+                }
+            }
+        }
+    }
+}
+
+/// Kills what a dead keeper has left to this process. Those children, and no others, are under
+/// more seccomp filters than we are.
+fn end_orphans() {
+    let filters = |pid| Fields::read(pid, "status")?.number("Seccomp_filters", 10);
+    let own = filters(process::id());
+    while processes::kill_children(|pid| filters(pid) > own) > 0 {}
+}

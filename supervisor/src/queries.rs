@@ -1,0 +1,65 @@
+//! All that a keeper can ask of the supervisor.
+
+use std::io;
+use std::os::fd::OwnedFd;
+use std::path::Path;
+use std::sync::Arc;
+
+use tollgate_confine::link::Link;
+use tollgate_confine::messages::Query;
+use tollgate_confine::object::FileId;
+use tollgate_confine::processes;
+use tollgate_protocol::{Role, Subject};
+
+use crate::{Command, Session, lock};
+
+/// Answers the queries on one line, until it closes or carries something else.
+pub(crate) fn serve(command: &Arc<Command>, line: &Link) {
+    while line.receive().and_then(|(query, files)| answer(command, line, query, files)).is_ok() {}
+}
+
+fn answer(
+    command: &Arc<Command>,
+    line: &Link,
+    query: Query,
+    _files: Vec<OwnedFd>,
+) -> io::Result<()> {
+    let session = &command.session;
+    let is_command = command.role == Role::Command;
+    // Tollgate's own git is what answers the queries about git, so it must not ask them.
+    let may_use_git = is_command || command.role == Role::Tool;
+    match query {
+        Query::Made(id) => line.send(&was_made(session, id), &[]),
+        Query::InSession(pid) => line.send(&(is_command && is_in_session(session, pid)), &[]),
+        Query::Baseline => {
+            line.send(&may_use_git.then(|| session.git.baseline(session)).unwrap_or(()), &[])
+        }
+        Query::Held { path, digest, only_head } => line.send(
+            &(may_use_git && session.git.holds(session, Path::new(&path), digest, only_head)),
+            &[],
+        ),
+        Query::Untracked => {
+            line.send(&may_use_git.then(|| crate::git::untracked(session)).unwrap_or_default(), &[])
+        }
+        // An answer is for programs that need the file. The model's own tools stay refused.
+        Query::File { rule, .. } if !is_command => line.send(&Err::<(), _>(rule), &[]),
+        Query::File { path, changes, pid, rule } => {
+            let subject = if changes { Subject::Write { path } } else { Subject::Read { path } };
+            line.send(&session.ask(command, subject, Some(pid), rule), &[])
+        }
+    }
+}
+
+fn was_made(session: &Session, id: FileId) -> bool {
+    let is_known = || lock(&session.made).contains(&id);
+    is_known() || {
+        session.running().iter().for_each(|command| lock(&command.tally).drain(command));
+        is_known()
+    }
+}
+
+fn is_in_session(session: &Session, pid: u32) -> bool {
+    let running = session.running();
+    let is_keeper = |pid| running.iter().any(|it| it.keeper == pid && it.role == Role::Command);
+    processes::ancestors(pid).any(is_keeper)
+}

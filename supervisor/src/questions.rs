@@ -1,0 +1,153 @@
+//! Puts questions to the operator: one at a time, each once, and never a flood.
+
+use std::collections::{HashMap, HashSet, VecDeque};
+use std::sync::{Arc, Mutex, OnceLock};
+use std::time::{Duration, Instant};
+
+use tollgate_policy::{Rule, text};
+use tollgate_protocol::{Answer, Question, Subject};
+
+use crate::{Command, Decisions, Session, lock};
+
+/// Silence for this long means no.
+const PATIENCE: Duration = Duration::from_secs(60);
+/// How many different questions may wait at once.
+const MAX_OPEN: usize = 8;
+/// How many may be refused within [`WINDOW`] before the rest are refused unasked.
+const MAX_REFUSED: usize = 10;
+const WINDOW: Duration = Duration::from_secs(60);
+
+/// The person who answers questions.
+pub trait Operator: Send + Sync {
+    /// Shows `question` and waits. Returns `None` if nobody can answer, or once `is_over` holds.
+    fn ask(&self, question: &Question, is_over: &dyn Fn() -> bool) -> Option<Answer>;
+}
+
+/// How a question was settled: whether it was a yes, and the word for that on the receipt.
+type Ruling = (bool, &'static str);
+
+pub(crate) struct Questions {
+    operator: Option<Arc<dyn Operator>>,
+    state: Mutex<State>,
+    turn: Mutex<()>,
+}
+
+#[derive(Default)]
+struct State {
+    for_session: HashSet<Subject>,
+    /// A no holds until its command ends, so that retrying doesn't ask again.
+    refused: HashSet<(u32, Subject)>,
+    refusals: VecDeque<Instant>,
+    /// All who want the same thing meanwhile share one question.
+    open: HashMap<(u32, Subject), Arc<OnceLock<Ruling>>>,
+}
+
+impl Questions {
+    pub(crate) fn new(operator: Option<Arc<dyn Operator>>) -> Self {
+        Self { operator, state: Mutex::default(), turn: Mutex::default() }
+    }
+}
+
+impl Session {
+    /// Settles what `rule` leaves to the operator, for the thread `pid` of `command`. Returns the
+    /// rule to record for a yes, or for a no.
+    pub fn ask(
+        &self,
+        command: &Command,
+        subject: Subject,
+        pid: Option<u32>,
+        rule: Rule,
+    ) -> Result<Rule, Rule> {
+        let ruling = self.remembered(command, &subject).or_else(|| {
+            let operator = self.questions.operator.as_deref()?;
+            Some(self.share(command, &subject, || self.put(operator, command, &subject, pid)))
+        });
+        let Some((is_yes, word)) = ruling else { return Err(rule) };
+        let rule = Rule::new("answer", word, format_args!("({rule})"));
+        if is_yes { Ok(rule) } else { Err(rule) }
+    }
+
+    fn remembered(&self, command: &Command, subject: &Subject) -> Option<Ruling> {
+        let state = lock(&self.questions.state);
+        // Read each time, so that revoking a grant also stops a session that is running.
+        let stored = || Decisions::load(&self.setup.store, self.workspace());
+        if state.for_session.contains(subject) {
+            Some((true, "session"))
+        } else if stored().is_ok_and(|stored| stored.grants.contains(subject)) {
+            Some((true, "always"))
+        } else {
+            state.refused.contains(&(command.receipt, subject.clone())).then_some((false, "no"))
+        }
+    }
+
+    fn share(&self, command: &Command, subject: &Subject, ask: impl FnOnce() -> Ruling) -> Ruling {
+        let key = (command.receipt, subject.clone());
+        let mut state = lock(&self.questions.state);
+        if state.open.len() >= MAX_OPEN && !state.open.contains_key(&key) {
+            return (false, "flood");
+        }
+        let ruling = Arc::clone(state.open.entry(key.clone()).or_default());
+        drop(state);
+        *ruling.get_or_init(|| {
+            let ruling = ask();
+            lock(&self.questions.state).open.remove(&key);
+            ruling
+        })
+    }
+
+    fn put(
+        &self,
+        operator: &dyn Operator,
+        command: &Command,
+        subject: &Subject,
+        pid: Option<u32>,
+    ) -> Ruling {
+        let program = pid.and_then(|pid| std::fs::read_link(format!("/proc/{pid}/exe")).ok());
+        let _turn = lock(&self.questions.turn);
+        if let Some(ruling) = self.remembered(command, subject) {
+            return ruling;
+        }
+        let mut state = lock(&self.questions.state);
+        state.refusals.retain(|time| time.elapsed() < WINDOW);
+        if state.refusals.len() >= MAX_REFUSED {
+            return (false, "flood");
+        }
+        drop(state);
+
+        let (program, asked) = (program.map(text::from_os), Instant::now());
+        let question =
+            Question { subject: subject.clone(), program, command: command.argv.clone() };
+        let is_over = || command.has_ended() || asked.elapsed() > PATIENCE;
+        let answer = if is_over() { None } else { operator.ask(&question, &is_over) };
+
+        let store = |stored: &mut Decisions| stored.grants.insert(subject.clone());
+        let mut state = lock(&self.questions.state);
+        match answer {
+            Some(Answer::Once) => (true, "once"),
+            Some(Answer::Always)
+                if Decisions::update(&self.setup.store, self.workspace(), store).is_ok() =>
+            {
+                (true, "always")
+            }
+            // What can't be stored is recorded as what it then is.
+            Some(Answer::Session | Answer::Always) => {
+                state.for_session.insert(subject.clone());
+                (true, "session")
+            }
+            Some(Answer::No | Answer::Stop) | None => {
+                state.refused.insert((command.receipt, subject.clone()));
+                state.refusals.push_back(Instant::now());
+                if answer == Some(Answer::Stop) {
+                    command.stop();
+                }
+                (
+                    false,
+                    answer.map_or(
+                        "silence",
+                        |answer| if answer == Answer::Stop { "stop" } else { "no" },
+                    ),
+                )
+            }
+        }
+    }
+}

@@ -1,0 +1,158 @@
+//! A session: one policy, one journal, and the commands that run under them.
+
+use std::collections::HashSet;
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicU32, AtomicU64, Ordering};
+use std::sync::{Arc, Mutex};
+
+use tollgate_confine::inspect::git_directories;
+use tollgate_confine::object::FileId;
+use tollgate_evidence::{Journal, Store};
+use tollgate_policy::files::{FileRules, Root, Zone};
+use tollgate_policy::{Policy, Rule};
+use tollgate_protocol::{Entry, Role, SessionKind};
+
+use crate::git::Git;
+use crate::questions::Questions;
+use crate::{Command, Doing, Error, Operator, Setup, lock, scratch};
+
+/// One run of Tollgate.
+pub struct Session {
+    pub(crate) setup: Setup,
+    pub(crate) journal: Journal,
+    pub(crate) questions: Questions,
+    pub(crate) git: Git,
+    /// The workspace's git directories when the session began.
+    pub(crate) repository: Vec<PathBuf>,
+    /// The commands that are running.
+    pub(crate) commands: Mutex<Vec<Arc<Command>>>,
+    /// What the session's commands have created.
+    pub(crate) made: Mutex<HashSet<FileId>>,
+    pub(crate) receipts: AtomicU32,
+    pub(crate) changes: AtomicU64,
+    pub(crate) denials: AtomicU64,
+    temporary: PathBuf,
+}
+
+impl Session {
+    /// Starts the journal. Without an `operator`, every question is answered no.
+    pub fn open(
+        setup: Setup,
+        kind: SessionKind,
+        title: &str,
+        operator: Option<Arc<dyn Operator>>,
+    ) -> Result<Arc<Self>, Error> {
+        tollgate_confine::landlock_abi()?;
+        let journal = setup.store.create(&setup.host.workspace, kind, title)?;
+        Self::new(setup, journal, operator)
+    }
+
+    /// A session for Tollgate's own questions to git, whose journal goes when it closes.
+    pub(crate) fn unrecorded(setup: Setup) -> Result<Arc<Self>, Error> {
+        let directory = scratch::create(&setup.host)?;
+        let store = Store::open(&directory);
+        let journal =
+            store.and_then(|store| store.create(&setup.host.workspace, SessionKind::Run, ""));
+        scratch::remove(&directory);
+        Self::new(setup, journal?, None)
+    }
+
+    fn new(
+        mut setup: Setup,
+        journal: Journal,
+        operator: Option<Arc<dyn Operator>>,
+    ) -> Result<Arc<Self>, Error> {
+        // Should a keeper die, its command falls to this process, which ends it.
+        rustix::process::set_child_subreaper(Some(rustix::process::getpid()))
+            .doing("become a subreaper")?;
+        let temporary = scratch::create(&setup.host)?;
+        let rule = Rule::fixed("default:temporary");
+        let root = Root { path: temporary.clone(), zone: Zone::Private, writable: true, rule };
+        setup.policy.files.add_root(root);
+        setup.policy.env.entry("TMPDIR".into()).or_insert_with(|| temporary.clone().into());
+        Ok(Arc::new(Self {
+            repository: git_directories(&setup.host.workspace),
+            setup,
+            journal,
+            questions: Questions::new(operator),
+            git: Git::default(),
+            commands: Mutex::default(),
+            made: Mutex::default(),
+            receipts: AtomicU32::new(0),
+            changes: AtomicU64::new(0),
+            denials: AtomicU64::new(0),
+            temporary,
+        }))
+    }
+
+    /// The session's id.
+    pub fn id(&self) -> &str {
+        self.journal.id()
+    }
+
+    /// What the session started from.
+    pub fn setup(&self) -> &Setup {
+        &self.setup
+    }
+
+    /// The policy in force.
+    pub fn policy(&self) -> &Policy {
+        &self.setup.policy
+    }
+
+    /// The workspace.
+    pub fn workspace(&self) -> &Path {
+        &self.setup.host.workspace
+    }
+
+    /// The directory that commands know as `TMPDIR`. It is removed when the session closes.
+    pub fn temporary_directory(&self) -> &Path {
+        &self.temporary
+    }
+
+    /// Adds a line to the journal.
+    pub fn record(&self, entry: &Entry) -> Result<(), Error> {
+        Ok(self.journal.append(entry)?)
+    }
+
+    /// Ends whatever still runs, and writes the journal's last line.
+    pub fn close(&self, exit_code: u8) -> Result<(), Error> {
+        let running = self.running();
+        running.iter().for_each(|command| command.stop());
+        running.iter().for_each(|command| command.await_end());
+        self.git.close();
+        scratch::remove(&self.temporary);
+        let (changes, denials) =
+            (self.changes.load(Ordering::Relaxed), self.denials.load(Ordering::Relaxed));
+        self.record(&Entry::Closed { exit_code, changes, denials })
+    }
+
+    pub(crate) fn running(&self) -> Vec<Arc<Command>> {
+        lock(&self.commands).clone()
+    }
+
+    /// The file rules for a process in `role`. None is wider than a command's, but for the right
+    /// to run Tollgate itself.
+    pub(crate) fn rules_for(&self, role: Role) -> FileRules {
+        let mut rules = self.policy().files.clone();
+        match role {
+            Role::Command => return rules,
+            Role::Tool => {}
+            Role::Agent => rules
+                .retain_roots(|root| matches!(root.zone, Zone::System | Zone::Device | Zone::Proc)),
+            Role::Internal => rules.forbid_changes(),
+        }
+        if let Some(path) = (self.setup.host.real_path)(&self.setup.program) {
+            let rule = Rule::fixed("default:tollgate");
+            rules.add_root(Root { path, zone: Zone::Private, writable: false, rule });
+        }
+        rules
+    }
+
+    /// The environment that a process in `role` starts from.
+    pub(crate) fn env_for(&self, role: Role) -> Vec<(OsString, OsString)> {
+        let env = self.policy().env.iter().filter(|_| role != Role::Agent);
+        env.map(|(name, value)| (name.clone(), value.clone())).collect()
+    }
+}

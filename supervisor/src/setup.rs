@@ -1,0 +1,108 @@
+//! Gathers the policy: the defaults, then the user's file, the project's, and the flags.
+
+use std::io::ErrorKind;
+use std::path::{Path, PathBuf};
+
+use sha2::{Digest, Sha256};
+use tollgate_confine::object::{read_small, real_path};
+use tollgate_evidence::Store;
+use tollgate_policy::files::defaults::POLICY_FILE;
+use tollgate_policy::{Host, Layer, Policy, Source, text};
+
+use crate::{Decisions, Directories, Doing, Error, host};
+
+/// The workspace's own policy file.
+#[derive(Clone, Debug)]
+pub struct Project {
+    /// Its content.
+    pub content: String,
+    /// The SHA-256 of that, in hex.
+    pub digest: String,
+    /// Whether it would widen the policy but isn't trusted, so that only its narrowing part applies.
+    pub is_held_back: bool,
+}
+
+/// All that a session starts from.
+pub struct Setup {
+    /// The machine and the workspace.
+    pub host: Host,
+    /// Tollgate's own directories.
+    pub directories: Directories,
+    /// The layers that apply, lowest first.
+    pub layers: Vec<(Source, Layer)>,
+    /// What they add up to.
+    pub policy: Policy,
+    /// The workspace's policy file, if it has one.
+    pub project: Option<Project>,
+    /// The record.
+    pub store: Store,
+    /// The `tollgate` binary, which keepers, tool workers and the agent are started from.
+    pub program: PathBuf,
+}
+
+impl Setup {
+    /// Loads the policy for `workspace`, or for the one that holds the current directory.
+    pub fn load(
+        workspace: Option<&Path>,
+        policy_files: &[PathBuf],
+        flags: Layer,
+    ) -> Result<Self, Error> {
+        Self::load_in(Directories::from_env()?, workspace, policy_files, flags)
+    }
+
+    /// Like [`Self::load`], with another home and record than the environment names.
+    pub fn load_in(
+        directories: Directories,
+        workspace: Option<&Path>,
+        policy_files: &[PathBuf],
+        flags: Layer,
+    ) -> Result<Self, Error> {
+        let host = host::discover(workspace, &directories)?;
+        let store = Store::open(&directories.state)?;
+        let user_file = directories.config.join("config.toml");
+        let user =
+            read(&user_file)?.map(|content| Layer::parse(&user_file, &content)).transpose()?;
+        let mut layers = vec![(Source::User, user.unwrap_or_default())];
+
+        let project_file = host.workspace.join(POLICY_FILE);
+        let is_named = policy_files.iter().any(|file| real_path(file) == real_path(&project_file));
+        let mut project = None;
+        if let Some(content) = read(&project_file)?.filter(|_| !is_named) {
+            let layer = Layer::parse(Path::new(POLICY_FILE), &content)?;
+            let narrowed = layer.narrowing(&layers[0].1);
+            let digest = hex::encode(Sha256::digest(&content));
+            let is_trusted =
+                Decisions::load(&store, &host.workspace)?.trusted.as_ref() == Some(&digest);
+            project =
+                Some(Project { content, digest, is_held_back: !is_trusted && narrowed != layer });
+            layers.push((Source::Project, if is_trusted { layer } else { narrowed }));
+        }
+        for file in policy_files {
+            let content = std::fs::read_to_string(file).doing_to("read the policy file", file)?;
+            layers.push((Source::Policy, Layer::parse(file, &content)?));
+        }
+        layers.push((Source::Flag, flags));
+
+        let mut policy = Policy::new(&host, &layers)?;
+        // The next run will obey these files again.
+        policy_files
+            .iter()
+            .filter_map(|file| real_path(file))
+            .for_each(|file| policy.files.protect_policy(file));
+        let program = PathBuf::from("/proc/self/exe");
+        Ok(Self { host, directories, layers, policy, project, store, program })
+    }
+}
+
+/// The text of a file that may be missing. A repository can put a device or a huge file here.
+fn read(file: &Path) -> Result<Option<String>, Error> {
+    let content = match read_small(file) {
+        Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => {
+            return Ok(None);
+        }
+        content => content.doing_to("read", file)?,
+    };
+    let not_text =
+        |_| Error::Refused(format!("{} is not UTF-8; save it as that", text::from_os(file)));
+    String::from_utf8(content).map(Some).map_err(not_text)
+}
