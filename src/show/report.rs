@@ -3,15 +3,17 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, Write};
 
+use serde::Deserialize;
 use serde_json::Value;
 use tollgate_evidence::{Integrity, State};
-use tollgate_protocol::{Decision, Effect, Exit, Op, Receipt, Role, text};
+use tollgate_protocol::{Decision, Effect, Event, Exit, Op, Receipt, Role, ToolResult, text};
 
 use super::{Session, files};
 use crate::log::{count, describe, local_time};
 
-/// The most rows of a section, and the most characters of a row, without `--all`.
+/// The most rows of a section, lines of an event and characters of a line, without `--all`.
 const ROWS: usize = 25;
+const LINES: usize = 8;
 const WIDTH: usize = 200;
 
 /// One item of a section: a line, and perhaps more beneath it. All text in it is still raw.
@@ -148,13 +150,7 @@ fn command(receipt: &Receipt) -> Row {
         Role::Tool => "(tool) ",
         Role::Agent => "(agent) ",
     };
-    let exit = match &receipt.exit {
-        None => "no recorded end".to_owned(),
-        Some(Exit::Code(code)) => format!("exit {code}"),
-        Some(Exit::Signal(signal)) => format!("ended by signal {signal}"),
-        Some(Exit::TimeoutMs(_)) => "timed out".to_owned(),
-        Some(Exit::Error(error)) => format!("failed ({error})"),
-    };
+    let exit = receipt.exit.as_ref().map_or("no recorded end".to_owned(), ending);
     let after = receipt.duration_ms.map(|ms| format!(" after {:.2} s", ms as f64 / 1000.0));
     let place = (!matches!(&*start.cwd, "" | ".")).then(|| format!(" in {}", start.cwd));
     let (after, place) = (after.unwrap_or_default(), place.unwrap_or_default());
@@ -163,6 +159,15 @@ fn command(receipt: &Receipt) -> Row {
         format!("{id}. {role}{}", text::command_line(&start.argv)),
         format!("{exit}{after}{place}; Landlock ABI {abi}, {reads} reads"),
     ]
+}
+
+fn ending(exit: &Exit) -> String {
+    match exit {
+        Exit::Code(code) => format!("exit {code}"),
+        Exit::Signal(signal) => format!("ended by signal {signal}"),
+        Exit::TimeoutMs(_) => "timed out".to_owned(),
+        Exit::Error(error) => format!("failed ({error})"),
+    }
 }
 
 fn programs(session: &Session, with_arguments: bool) -> Vec<Row> {
@@ -234,17 +239,48 @@ fn network(session: &Session) -> Vec<Row> {
     groups.iter().map(host).chain(model).collect()
 }
 
-/// Each event as its type and its other members. A long run shows its end, where the outcome is.
+/// A long run shows how it began and how it ended.
 fn events(session: &Session, all: bool) -> Vec<Row> {
-    let row = |event: &Value| {
-        let event = event.get("event").unwrap_or(event);
-        let members = event.as_object().into_iter().flatten();
-        let members = members.filter(|(name, value)| *name != "type" && !value.is_null());
-        let kind = event["type"].as_str().unwrap_or("event").replace('_', " ");
-        vec![members.fold(kind, |line, (name, value)| format!("{line} {name}={value}"))]
+    let mut rows: Vec<Row> = session.events.iter().filter_map(event).collect();
+    if !all {
+        rows.iter_mut().for_each(|row| elide(row, LINES, "line", |note| note));
+        elide(&mut rows, ROWS, "event", |note| vec![note]);
+    }
+    rows
+}
+
+/// Replaces all but the first and the last items with a note, so that `limit` are left.
+fn elide<T>(items: &mut Vec<T>, limit: usize, noun: &str, make: impl Fn(String) -> T) {
+    if items.len() > limit {
+        let middle = 1..items.len() + 2 - limit;
+        let note = format!("({}; --all lists them)", count(middle.len() as u64, noun));
+        items.splice(middle, [make(note)]);
+    }
+}
+
+fn event(event: &Value) -> Option<Row> {
+    let Ok(event) = Event::deserialize(event) else { return Some(vec![event.to_string()]) };
+    let line = match event {
+        Event::ExecStarted { model, prompt, .. } => format!("asked {model}: {prompt}"),
+        Event::TurnCompleted { text, .. } if !text.trim().is_empty() => format!("said: {text}"),
+        Event::Retrying { reason, .. } => format!("retried: {reason}"),
+        Event::ToolRejected { name, message } => format!("misused {name}: {message}"),
+        Event::ToolStarted { call, tool } => {
+            format!("call {call}: {} {}", tool.name(), tool.target())
+        }
+        Event::ToolCompleted { call, result } => match result {
+            ToolResult::Ran(ran) => {
+                format!("call {call} was command {}: {}", ran.receipt, ending(&ran.exit))
+            }
+            ToolResult::Declined => format!("call {call} was declined"),
+            ToolResult::NotStarted { message } => format!("call {call} did not start: {message}"),
+        },
+        Event::ExecCompleted { totals, .. } => {
+            format!("finished after {}", count(totals.turns.into(), "turn"))
+        }
+        Event::ExecFailed { message, .. } => format!("failed: {message}"),
+        _ => return None,
     };
-    let skipped =
-        if all || session.events.len() <= ROWS { 0 } else { session.events.len() - ROWS + 1 };
-    let note = (skipped > 0).then(|| vec![format!("{skipped} earlier events; --all lists them")]);
-    note.into_iter().chain(session.events[skipped..].iter().map(row)).collect()
+    // Further lines are indented, so that the model's words can't pass for a row of ours.
+    Some(line.trim_end().split('\n').map(str::to_owned).collect())
 }
