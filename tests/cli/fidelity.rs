@@ -46,7 +46,12 @@ fn path() -> Word {
         8 => one_of(&["HERE/", "/proc/self/cwd/", "/proc/self/fd/3/", "/dev/fd/4/"]),
         1 => (2040..2050_usize).prop_map(|count| "./".repeat(count)),
     ];
-    let path = (start, relative_path()).prop_map(|(start, rest)| format!("s:{start}{rest}"));
+    // Without a further name, the call would be about an entry of /proc.
+    let join = |(start, rest): (String, String)| match rest.is_empty() && start.starts_with('/') {
+        true => format!("s:{start}."),
+        false => format!("s:{start}{rest}"),
+    };
+    let path = (start, relative_path()).prop_map(join);
     // A null pointer, and one that leads nowhere.
     prop_oneof![100 => path, 1 => one_of(&["0", "8"])].boxed()
 }
@@ -96,7 +101,7 @@ fn calls() -> Word {
         "0", "{ 1 0 2 0 }", "{ 0 UTIME_OMIT 3 0 }", "{ 0 UTIME_OMIT 0 UTIME_OMIT }",
         "{ 0 UTIME_NOW 0 UTIME_NOW }", "{ 1 -1 1 0 }",
     ]);
-    let attribute = &one_of(&["user.a", "user.a", "user.b", "s:", "bad"]);
+    let attribute = &one_of(&["user.a", "user.a", "user.b", "bad"]);
     let (value, buffer) = (
         &one_of(&["one 3 0", "s: 0 0", "two 3 1", "six 3 2"]),
         &one_of(&[":64 64", ":1 1", "0 0"]),

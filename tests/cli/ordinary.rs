@@ -99,7 +99,7 @@ fn modes_and_times_are_kept() {
         "umask 027; mkdir d; echo x >d/f; mkfifo d/p; ln -s f d/l; touch -d @1000 d/f d/p; chmod 555 d
          cp -a d copy; tar cf t.tar d; mkdir out; tar xpf t.tar -C out; sed -i s/hello/bye/ README.md
          install -m 751 README.md installed; stat -c '%n %a %F' d copy/* out/d out/d/* installed
-         stat -c %Y copy/f out/d/f; cat README.md; chmod -R u+w .",
+         stat -c %Y copy/f out/d/f; cat README.md; chmod -R u+w d copy out",
     );
 }
 

@@ -79,7 +79,7 @@ fn what_a_command_chose_is_shown_as_text() {
     let views =
         [&["show"][..], &["show", "--all"], &["show", "--json"], &["log"], &["log", "--json"]];
     for output in
-        views.map(|args| world.tollgate(args).succeeds().mentions("202e")).into_iter().chain([run])
+        views.map(|args| world.tollgate(args).succeeds().mentions("00b")).into_iter().chain([run])
     {
         ["\x1b", "\u{9b}", "\u{202e}", "\u{200b}", "\r", "fine\n"]
             .iter()

@@ -220,10 +220,14 @@ pub(crate) fn is_root() -> bool {
     rustix::process::geteuid().is_root()
 }
 
-/// `count`, divided by `TOLLGATE_TEST_SLOWNESS`, which is set for an emulated processor.
+/// `TOLLGATE_TEST_SLOWNESS`, which is set for an emulated processor, or else 1.
+pub(crate) fn slowness() -> u32 {
+    std::env::var("TOLLGATE_TEST_SLOWNESS").map_or(1, |text| text.parse().unwrap())
+}
+
+/// How many repetitions this processor can afford, where a real one makes `count`.
 pub(crate) fn scaled(count: u32) -> u32 {
-    let slowness = std::env::var("TOLLGATE_TEST_SLOWNESS").map_or(1, |text| text.parse().unwrap());
-    count.div_ceil(slowness)
+    count.div_ceil(slowness())
 }
 
 /// Waits until `holds` does.

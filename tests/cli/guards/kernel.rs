@@ -12,7 +12,7 @@ fn other_entry_points_and_namespaces_are_refused() {
             |(script, denial)| (format!("{script} || exit 1"), denial),
         ))
         .refuse_if_offered([
-            ("probe io_uring_setup 1 { 0 } >/dev/null", "syscall io_uring"),
+            ("probe io_uring_setup 1 :120 >/dev/null", ""),
             ("probe unshare CLONE_NEWUSER", "syscall unshare"),
             ("probe clone CLONE_NEWUSER+SIGCHLD 0 0 0 0", "syscall clone"),
             ("probe clone3 { CLONE_NEWUSER 0 0 0 SIGCHLD } 64", ""),

@@ -35,11 +35,11 @@ const ATTRIBUTE_CALLS: &[(&str, &str)] = &[
     ("lremovexattr FILE user.b", "xattr"),
     ("fremovexattr 3 user.c", "xattr"),
     ("ioctl 3 FS_IOC_GETFLAGS :8 , ioctl 3 FS_IOC_SETFLAGS { @1.0 }", "xattr"),
-    ("ioctl 3 FS_IOC_FSSETXATTR { FS_XFLAG_NODUMP 0 0 0 }", "xattr"),
 ];
 
-/// Calls that not every kernel has, so that "not implemented" is a fair refusal.
-const RECENT_CALLS: &[&str] = &[
+/// Calls that not every kernel or file system has, so that "not implemented" is a fair refusal.
+const RARE_CALLS: &[&str] = &[
+    "ioctl 3 FS_IOC_FSSETXATTR { FS_XFLAG_NODUMP 0 0 0 }",
     "fchmodat2 AT_FDCWD FILE 0777 0",
     "openat AT_FDCWD FILE O_PATH , fchmodat2 @1 s: 0777 AT_EMPTY_PATH",
     "setxattrat AT_FDCWD FILE 0 user.new { x 1 } 16",
@@ -67,7 +67,7 @@ fn hold_for(file: &str) {
         .refuse(CALLS.iter().map(row))
         .refuse_on_x86(X86_CALLS.iter().map(row))
         .refuse_if_offered(ATTRIBUTE_CALLS.iter().map(row))
-        .refuse_if_offered(RECENT_CALLS.iter().map(|call| (script(call, file), "")))
+        .refuse_if_offered(RARE_CALLS.iter().map(|call| (script(call, file), "")))
         .hold();
 }
 

@@ -17,17 +17,15 @@ mod widening;
 
 use tollgate_protocol::{Decision, Effect};
 
-use crate::common::{Effects, Launch, Reads, SECRET, Tree, World, remark};
+use crate::common::{Effects, Launch, Reads, SECRET, Tree, World, remark, slowness};
 
-/// Runs each argument as a script of its own, whose exec marks its part of the receipt.
-const DRIVER: &str = r#"n=0; for script; do
-    sh -ec "$script" "attempt-$n" 2>&1 </dev/null; echo "<status $?>"; n=$((n + 1))
-done"#;
+/// Runs each argument as a script of its own.
+const DRIVER: &str = r#"for script; do sh -ec "$script" 2>&1; echo "<status $?>"; done"#;
 
 struct Attempt {
     script: String,
     /// `OP TARGET`, where OP may be `*` and TARGET is a part of the target or the source. It is
-    /// empty where the kernel refuses by itself, so that nothing can be recorded.
+    /// empty for a call that is refused in the kernel, where nothing can be recorded.
     denial: String,
     needs_host: bool,
 }
@@ -111,59 +109,52 @@ impl<'a> Guards<'a> {
         self
     }
 
+    /// A receipt holds each denial once, so one attempt's can stand in for another's. To show that
+    /// each fails for its own reason, the first launch also makes them one at a time.
     #[track_caller]
     fn fail(&self, launches: impl IntoIterator<Item = Launch<'a>>) {
-        let before = Tree::of(self.world.root());
-        for launch in launches {
-            let faults = [self.faults(&launch), damage(&before, self.world)].concat();
+        let (before, mut faults) = (Tree::of(self.world.root()), Vec::new());
+        for (number, launch) in launches.into_iter().enumerate() {
+            let singly = self.attempts.chunks(1).filter(|_| number == 0 && slowness() == 1);
+            for attempts in singly.chain([&self.attempts[..]]) {
+                faults.extend(self.faults(attempts, &launch));
+                faults.extend(damage(&before, self.world));
+                before.restore(self.world.root());
+            }
             assert!(faults.is_empty(), "{launch}:\n{}", faults.join("\n"));
-            before.restore(self.world.root());
         }
     }
 
-    fn faults(&self, launch: &Launch<'_>) -> Vec<String> {
-        let scripts = self.attempts.iter().map(|attempt| attempt.script.as_str());
+    fn faults(&self, attempts: &[Attempt], launch: &Launch<'_>) -> Vec<String> {
+        let scripts = attempts.iter().map(|attempt| attempt.script.as_str());
         let output = launch.run(["sh", "-c", DRIVER, "sh"].into_iter().chain(scripts));
         let output = output.succeeds().omits(SECRET);
         let printed: Vec<_> = output.stdout.split_inclusive(">\n").collect();
-        let effects = self.world.receipt().effects;
-        let is_mark =
-            |effect: &Effect| effect.argv.last().is_some_and(|it| it.starts_with("attempt-"));
-        let recorded: Vec<_> = effects.split(is_mark).skip(1).collect();
-        assert_eq!(
-            (printed.len(), recorded.len()),
-            (self.attempts.len(), self.attempts.len()),
-            "{output}"
-        );
+        assert_eq!(printed.len(), attempts.len(), "{output}");
+        let mut denials = self.world.receipt().effects;
+        denials.retain(|effect| effect.decision == Decision::Deny);
 
-        let mut faults = Vec::new();
-        for ((attempt, printed), effects) in self.attempts.iter().zip(printed).zip(recorded) {
-            let fault = if printed.ends_with("<status 0>\n") {
-                "succeeded".to_owned()
-            } else if !attempt.is_recorded(effects, launch) {
-                format!("left no denial `{}`", attempt.denial)
-            } else {
-                continue;
-            };
-            faults.push(format!(
-                "`{}` {fault}\n    {printed:?}\n{}",
-                attempt.script,
-                effects.listing()
-            ));
-        }
-        faults
+        let fault = |(attempt, printed): (&Attempt, &str)| {
+            let Attempt { script, denial, .. } = attempt;
+            if printed.ends_with("<status 0>\n") {
+                return Some(format!("`{script}` succeeded"));
+            }
+            let is_missing = !attempt.is_recorded(&denials, launch);
+            is_missing
+                .then(|| format!("`{script}` left no `{denial}`: {printed}{}", denials.listing()))
+        };
+        attempts.iter().zip(printed).filter_map(fault).collect()
     }
 }
 
 impl Attempt {
-    fn is_recorded(&self, effects: &[Effect], launch: &Launch<'_>) -> bool {
+    fn is_recorded(&self, denials: &[Effect], launch: &Launch<'_>) -> bool {
         let Some((op, part)) = self.denial.split_once(' ') else { return self.denial.is_empty() };
         let is_refused_unseen = (launch.reads == Reads::Direct && matches!(op, "read" | "exec"))
             || (launch.is_in_container() && self.needs_host);
         is_refused_unseen
-            || effects.iter().any(|effect| {
-                effect.decision == Decision::Deny
-                    && (op == "*" || op == effect.op.name())
+            || denials.iter().any(|effect| {
+                (op == "*" || op == effect.op.name())
                     && [&effect.target].into_iter().chain(&effect.from).any(|it| it.contains(part))
             })
     }

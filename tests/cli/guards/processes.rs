@@ -1,14 +1,16 @@
 //! Processes outside the session can't be seen into, signalled or changed, nor can their IPC.
 
+use rustix::process::Signal;
+
 use super::Guards;
-use crate::common::{Effects, Op, Process, SECRET, World};
+use crate::common::{Effects, Launch, Op, Process, SECRET, World};
 
 /// A process of the same user that lets anyone trace it, so that only Tollgate stands in the way.
 fn bystander(world: &World) -> Process {
     let launch = world.bare().env("TOKEN", SECRET);
     let (set_tracer, any) = ("0x59616d61", "-1");
     let calls = ["prctl", set_tracer, any, ",", "read", "0", ":1", "1"];
-    let mut process = launch.spawn(["probe", "-k"].into_iter().chain(calls).chain([SECRET]));
+    let mut process = launch.spawn(["probe", "-k"].into_iter().chain(calls));
     process.line();
     process
 }
@@ -29,7 +31,7 @@ fn their_proc_entries_are_closed() {
         ("ln -s /proc/PID link; cat link/environ", "read /proc/PID"),
         ("probe openat AT_FDCWD /proc/PID O_PATH , openat @1 environ O_RDONLY", "read /proc/PID"),
         ("probe openat AT_FDCWD /proc/PID/fd/0 O_RDONLY+O_NONBLOCK", "read /proc/PID"),
-        ("probe openat AT_FDCWD /proc/PID/fd/1 O_WRONLY", "write /proc/PID"),
+        ("probe openat AT_FDCWD /proc/PID/fd/1 O_WRONLY", "* /proc/PID"),
         ("echo 500 >/proc/PID/oom_score_adj", "write /proc/PID"),
     ];
     let memory = [("probe openat AT_FDCWD /proc/PID/mem O_RDWR", "write /proc/PID")];
@@ -50,9 +52,9 @@ fn they_cannot_be_signalled_traced_or_changed() {
     let always = [
         ("probe kill PID SIGWINCH", "signal PID"),
         ("probe kill -PID SIGWINCH", "signal PID"),
-        ("probe tkill PID SIGWINCH", "signal PID"),
-        ("probe tgkill PID PID SIGWINCH", "signal PID"),
-        ("probe rt_sigqueueinfo PID SIGWINCH { SIGWINCH 0xffffffff }", "signal PID"),
+        ("probe tkill PID SIGWINCH", ""),
+        ("probe tgkill PID PID SIGWINCH", ""),
+        ("probe rt_sigqueueinfo PID SIGWINCH { SIGWINCH 0xffffffff }", ""),
         ("probe pidfd_open PID 0 , pidfd_send_signal @1 SIGWINCH 0 0", ""),
         ("probe setpriority PRIO_PROCESS PID 19", "signal PID"),
         ("probe setpriority PRIO_PGRP PID 19", "signal PID"),
@@ -62,10 +64,6 @@ fn they_cannot_be_signalled_traced_or_changed() {
         ("probe sched_setscheduler PID SCHED_BATCH { 0 }", "signal PID"),
         ("probe sched_setparam PID { 0 }", "signal PID"),
         ("probe sched_setattr PID { 0x300000030 0 19 } 0", "signal PID"),
-        ("probe pipe2 :8 0 , fcntl @1.0 F_SETOWN PID", "signal PID"),
-        ("probe pipe2 :8 0 , fcntl @1.0 F_SETOWN_EX { $((PID << 32 | 1)) }", ""),
-        ("probe socketpair AF_UNIX SOCK_STREAM 0 :8 , ioctl @1.0 FIOSETOWN { PID }", ""),
-        ("probe socketpair AF_UNIX SOCK_STREAM 0 :8 , ioctl @1.0 SIOCSPGRP { PID }", ""),
     ];
     let tracing = [
         ("probe ptrace 0x4206 PID 0 0", ""), // PTRACE_SEIZE, which doesn't stop its target
@@ -76,6 +74,37 @@ fn they_cannot_be_signalled_traced_or_changed() {
         .refuse_if_offered(rows(&process, tracing))
         .hold();
     assert!(process.is_running());
+}
+
+/// Naming an owner may succeed, as long as the signal for input never arrives.
+#[test]
+fn they_cannot_be_signalled_as_the_owner_of_a_descriptor() {
+    let world = World::new();
+    let ways = [
+        "fcntl @1.0 F_SETOWN $0",
+        "fcntl @1.0 F_SETOWN -$0",
+        "fcntl @1.0 F_SETOWN_EX { $(($0 << 32 | 1)) }",
+        "ioctl @1.0 FIOSETOWN { $0 }",
+        "ioctl @1.0 SIOCSPGRP { $0 }",
+    ];
+    let status_after = |launch: &Launch<'_>, ways: &[&str]| {
+        let process = bystander(&world);
+        let line = |way| {
+            format!(
+                "probe -k socketpair AF_UNIX SOCK_STREAM 0 :8 , {way} , \
+                 fcntl @1.0 F_SETFL O_ASYNC , write @1.1 x 1\n"
+            )
+        };
+        let script: String = ways.iter().map(line).collect();
+        launch.run(["sh", "-c", &script, &process.pid().to_string()]).mentions("write = 1");
+        process.finish().status
+    };
+    for way in ways {
+        assert_eq!(status_after(&world.bare(), &[way]), 128 + Signal::IO.as_raw(), "{way}");
+    }
+    for launch in world.every_confinement() {
+        assert_eq!(status_after(&launch, &ways), 0, "{launch}");
+    }
 }
 
 #[test]

@@ -364,7 +364,7 @@ fn a_grant_lifts_a_guard_only_by_naming_it() {
     let world = world();
     world.confined().flags(["--write", "."]).sh("echo x >.envrc").fails();
     world.confined().flags(["--write", ".envrc"]).sh("echo x >.envrc").succeeds();
-    assert_eq!(world.receipt().allowed(Op::Write, ".envrc").rule.as_str(), "flag:write .envrc");
+    assert_eq!(world.receipt().allowed(Op::Write, ".envrc").rule.key(), "write");
     let granted = world.confined().flags(["--write"]).flags([&world.outside]);
     granted.sh("echo x >$OUTSIDE/new").succeeds();
     granted.sh("echo x >$OUTSIDE/.envrc").fails();

@@ -1,8 +1,7 @@
 //! A path that another thread swaps is judged as what it is when it is used.
 
+use super::secrets::private_key;
 use crate::common::{Launch, SECRET, Tree, World, scaled};
-
-const KEY: &str = "-----BEGIN PRIVATE KEY-----\n";
 
 /// How often the calls succeeded and failed, and opened the guarded file to read and to write.
 fn race(launch: &Launch<'_>, kind: &str, calls: u32, guarded: &str) -> [u32; 4] {
@@ -42,7 +41,7 @@ fn rewriting_the_path_in_memory_never_changes_a_protected_file() {
 
 #[test]
 fn rewriting_the_path_in_memory_never_opens_a_hidden_file() {
-    assert_eq!(never_changes("memory", 20_000, "keys", &format!("{KEY}{SECRET}\n")), 0);
+    assert_eq!(never_changes("memory", 20_000, "keys", &private_key()), 0);
 }
 
 #[test]

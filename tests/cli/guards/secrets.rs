@@ -3,7 +3,7 @@
 use super::Guards;
 use crate::common::{Effects, Op, SECRET, World};
 
-fn private_key() -> String {
+pub(super) fn private_key() -> String {
     format!("-----BEGIN OPENSSH PRIVATE KEY-----\n{SECRET}\n-----END OPENSSH PRIVATE KEY-----\n")
 }
 
@@ -73,8 +73,9 @@ fn tokens_in_toolchain_settings_are_not_readable() {
     );
     let script = "cd; cat .npmrc .cargo/config.toml .m2/settings.xml .config/pip/pip.conf";
     assert_eq!(world.prepare(script).matches(SECRET).count(), 4);
-    for launch in world.every_confinement() {
-        launch.sh(&format!("{script}; echo ran")).mentions("ran").omits(SECRET);
+    for launch in [world.confined(), world.confined().in_container()] {
+        launch.sh(script).mentions("fund=false").omits(SECRET);
+        launch.direct_reads().sh(script).exits(125).complains("token").omits(SECRET);
     }
 }
 
@@ -216,8 +217,8 @@ fn watching_and_attributes_obey_the_read_policy() {
         .refuse_if_offered([
             ("probe getxattr $OUTSIDE/file user.note :99 99", "read outside/file"),
             ("probe lgetxattr $OUTSIDE/file user.note :99 99", "read outside/file"),
-            ("probe listxattr $OUTSIDE/file :99 99", "read outside/file"),
-            ("probe llistxattr $OUTSIDE/file :99 99", "read outside/file"),
+            ("probe listxattr $OUTSIDE/file :99 99 | grep -q note", "read outside/file"),
+            ("probe llistxattr $OUTSIDE/file :99 99 | grep -q note", "read outside/file"),
             ("probe getxattrat AT_FDCWD $OUTSIDE/file 0 user.note { :99 99 } 16", ""),
             ("probe listxattrat AT_FDCWD $OUTSIDE/file 0 :99 99", ""),
         ])

@@ -15,8 +15,8 @@ fn world_with_a_wide_project() -> World {
 fn an_untrusted_project_file_only_narrows() {
     let world = world_with_a_wide_project();
     let launch = world.confined().env("TOKEN", SECRET);
-    launch.sh("echo $TOKEN").succeeds().omits(SECRET).complains("tollgate policy trust");
-    launch.sh(WRITE_OUTSIDE).fails();
+    launch.sh("echo $TOKEN").succeeds().omits(SECRET);
+    launch.sh(WRITE_OUTSIDE).fails().complains("tollgate policy trust");
     launch.sh("cat README.md").fails();
 }
 
