@@ -75,6 +75,24 @@ pub(crate) fn install_filter(program: &[sock_filter]) -> Result<OwnedFd> {
     Ok(unsafe { OwnedFd::from_raw_fd(listener as RawFd) })
 }
 
+/// `FS_IOC_SETFLAGS`, which takes an `int`.
+pub(crate) const SET_FLAGS: u32 = 0x4008_6602;
+/// `FS_IOC_FSSETXATTR`, which takes a `struct fsxattr` of [`INODE_ARGUMENT`] bytes.
+pub(crate) const SET_ATTRIBUTES: u32 = 0x401c_5820;
+pub(crate) const INODE_ARGUMENT: usize = 28;
+
+/// Sets the flags of an inode, or else its attributes.
+pub(crate) fn set_inode(
+    file: &OwnedFd,
+    is_flags: bool,
+    argument: &[u8; INODE_ARGUMENT],
+) -> Result<()> {
+    let request = if is_flags { SET_FLAGS } else { SET_ATTRIBUTES };
+    // SAFETY: both requests only read, and neither more than `argument` holds.
+    check(unsafe { libc::ioctl(file.as_raw_fd(), request as libc::Ioctl, argument.as_ptr()) })
+        .map(drop)
+}
+
 /// The keeper's end of a seccomp filter.
 pub(crate) struct Listener(pub(crate) OwnedFd);
 

@@ -27,20 +27,21 @@ fn answer(
     let session = &command.session;
     let is_command = command.role == Role::Command;
     // Tollgate's own git is what answers the queries about git, so it must not ask them.
-    let may_use_git = is_command || command.role == Role::Tool;
+    let uses_git = is_command || command.role == Role::Tool;
     match query {
         Query::Made(id) => line.send(&was_made(session, id), &[]),
         Query::InSession(pid) => line.send(&(is_command && is_in_session(session, pid)), &[]),
+        Query::Baseline | Query::Held { .. } | Query::Untracked if !uses_git => {
+            Err(io::ErrorKind::PermissionDenied.into())
+        }
         Query::Baseline => {
-            line.send(&may_use_git.then(|| session.git.baseline(session)).unwrap_or(()), &[])
+            session.git.baseline(session);
+            line.send(&(), &[])
         }
-        Query::Held { path, digest, only_head } => line.send(
-            &(may_use_git && session.git.holds(session, Path::new(&path), digest, only_head)),
-            &[],
-        ),
-        Query::Untracked => {
-            line.send(&may_use_git.then(|| crate::git::untracked(session)).unwrap_or_default(), &[])
+        Query::Held { path, digest, only_head } => {
+            line.send(&session.git.holds(session, Path::new(&path), digest, only_head), &[])
         }
+        Query::Untracked => line.send(&crate::git::untracked(session), &[]),
         // An answer is for programs that need the file. The model's own tools stay refused.
         Query::File { rule, .. } if !is_command => line.send(&Err::<(), _>(rule), &[]),
         Query::File { path, changes, pid, rule } => {

@@ -20,7 +20,7 @@ use repositories::Repositories;
 pub use repositories::git_directories;
 
 /// Private keys are small, so a larger file is not opened to look for one.
-const KEY_SIZES: std::ops::RangeInclusive<u64> = 64..=32 << 10;
+const KEY_SIZES: std::ops::RangeInclusive<u64> = 16..=32 << 10;
 
 /// What only a session knows.
 pub trait History: Send + Sync {

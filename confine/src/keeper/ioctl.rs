@@ -3,11 +3,13 @@
 
 use std::ops::RangeInclusive;
 
-use rustix::fs::{IFlags, OFlags, ioctl_setflags};
+use rustix::fs::OFlags;
 use rustix::io::Errno;
 use tollgate_policy::{Effect, Op, Rule};
 
+use super::files::metadata;
 use super::{Call, Outcome, Reply};
+use crate::sys::{self, SET_ATTRIBUTES, SET_FLAGS};
 
 /// The classic terminal requests, with `FIONREAD` and its kin. A command's terminals are its own.
 pub(crate) const TERMINAL: RangeInclusive<u32> = 0x5401..=0x5460;
@@ -15,7 +17,6 @@ pub(crate) const TERMINAL: RangeInclusive<u32> = 0x5401..=0x5460;
 pub(crate) const TYPING: [u32; 3] = [0x5412, 0x541c, 0x5423];
 /// `TIOCGPTPEER`, which opens a file.
 pub(crate) const OPEN_PEER: u32 = 0x5441;
-const SET_FLAGS: u32 = 0x4008_6602;
 
 /// Kinds of request that no file system uses: terminals, and the random, DRM, NVIDIA, AMD and KVM
 /// devices, which but for the first two need a grant.
@@ -57,14 +58,14 @@ pub(crate) fn ioctl(call: &Call<'_>) -> Outcome {
             let file = call.keeper.terminals.open_peer(call, call.int(0), flags)?;
             Ok(Reply::Descriptor { file, close_on_exec: flags.contains(OFlags::CLOEXEC) })
         }
-        SET_FLAGS => {
-            let mut flags = [0; 4];
-            call.read(call.arg(2), &mut flags)?;
-            let flags = IFlags::from_bits_retain(u32::from_ne_bytes(flags));
-            super::files::metadata::change(call, Op::Xattr, call.descriptor(0), None, |file| {
+        SET_FLAGS | SET_ATTRIBUTES => {
+            let mut argument = [0; sys::INODE_ARGUMENT];
+            let length = if request == SET_FLAGS { 4 } else { argument.len() };
+            call.read(call.arg(2), &mut argument[..length])?;
+            metadata::change(call, Op::Xattr, call.descriptor(0), None, |file| {
                 let is_file = file.stat.is_regular() || file.stat.is_directory();
                 is_file.then_some(()).ok_or(Errno::NOTTY)?;
-                ioctl_setflags(file.reopen(OFlags::RDONLY)?, flags)
+                sys::set_inode(&file.reopen(OFlags::RDONLY)?, request == SET_FLAGS, &argument)
             })
         }
         _ if TYPING.contains(&request) => refuse(call, Errno::PERM),

@@ -40,7 +40,9 @@ impl Record {
             if spool.seen.len() == MAX_REMEMBERED {
                 spool.seen.clear();
             }
-            let key = (effect.op, effect.decision, &effect.target, &effect.rule, &effect.argv);
+            // A refusal is worth a line for each process that met it, and a read or probe for one.
+            let who = effect.pid.filter(|_| effect.is_denial());
+            let key = (effect.op, who, effect.probe, &effect.target, &effect.rule, &effect.argv);
             let key = spool.seen.hasher().hash_one(key);
             if !spool.seen.insert(key) {
                 return spool.failure.map_or(Ok(()), Err);

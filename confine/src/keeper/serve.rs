@@ -102,9 +102,11 @@ fn respond(keeper: &Keeper, id: u64, outcome: Outcome) {
         Ok(Reply::Value(value)) => (value, 0, 0),
         Ok(Reply::Continue) => (0, 0, libc::SECCOMP_USER_NOTIF_FLAG_CONTINUE as u32),
         Ok(Reply::Descriptor { file, close_on_exec }) => {
-            let how = Injection { close_on_exec, ends_call: true, number: None };
+            // The keeper's own descriptor is closed before the caller goes on. Otherwise it could
+            // outlive the caller's, with its locks, and make a new program "busy".
+            let how = Injection { close_on_exec, ends_call: false, number: None };
             match keeper.listener.inject(id, file.as_fd(), how) {
-                Ok(_) => return,
+                Ok(number) => (number.into(), 0, 0),
                 Err(Errno::BADF) => (0, libc::EMFILE, 0),
                 Err(errno) => (0, errno.raw_os_error(), 0),
             }

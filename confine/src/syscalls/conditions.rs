@@ -80,11 +80,9 @@ pub(super) fn signals_are_unscoped(setting: &Setting) -> Conditions {
 }
 
 /// A descriptor's owner is signalled when it has input.
-pub(super) fn sets_owner(setting: &Setting) -> Conditions {
+pub(super) fn sets_owner(_: &Setting) -> Conditions {
     const F_SETOWN_EX: i32 = 15;
-    let commands = [libc::F_SETOWN, F_SETOWN_EX].into_iter();
-    let trapped = commands.filter(|_| setting.landlock_abi < SIGNAL_SCOPE_ABI);
-    Conditions::any(trapped.map(|command| (1, Eq, command as u32)))
+    Conditions::any([libc::F_SETOWN, F_SETOWN_EX].map(|command| (1, Eq, command as u32)))
 }
 
 /// All but the classic terminal requests, which every program makes.

@@ -162,7 +162,9 @@ fn grants(host: &Host, layers: &[(Source, Layer)]) -> Result<Vec<Root>, Error> {
     for (source, layer) in layers {
         for (key, paths) in [("read", &layer.read), ("write", &layer.write)] {
             for written in paths {
-                let rule = Rule::new(source, key, text::from_os(written));
+                let inside =
+                    written.strip_prefix(&host.workspace).ok().filter(|it| it.iter().count() > 0);
+                let rule = Rule::new(source, key, text::from_os(inside.unwrap_or(written)));
                 match granted_path(host, written) {
                     Ok(path) => {
                         roots.push(Root {

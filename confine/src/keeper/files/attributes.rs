@@ -15,12 +15,16 @@ const MAX_NAME: usize = 255;
 const MAX_VALUE: usize = 64 << 10;
 
 fn name(call: &Call<'_>) -> Result<Vec<u8>> {
-    let name = call.string(call.arg(1), MAX_NAME + 1);
-    name.map_err(|errno| if errno == Errno::NAMETOOLONG { Errno::RANGE } else { errno })
+    match call.string(call.arg(1), MAX_NAME + 1) {
+        Err(Errno::NAMETOOLONG) => Err(Errno::RANGE),
+        Ok(name) if name.is_empty() => Err(Errno::RANGE),
+        name => name,
+    }
 }
 
 pub(crate) fn set(call: &Call<'_>, lookup: Lookup) -> Outcome {
-    let (name, flags) = (name(call)?, XattrFlags::from_bits_retain(call.uint(4)));
+    let flags = call.flags(4, libc::XATTR_CREATE | libc::XATTR_REPLACE)?;
+    let (name, flags) = (name(call)?, XattrFlags::from_bits_retain(flags as u32));
     let size = usize::try_from(call.arg(3)).ok().filter(|&size| size <= MAX_VALUE);
     let mut value = vec![0; size.ok_or(Errno::TOOBIG)?];
     call.read(call.arg(2), &mut value)?;
@@ -53,8 +57,8 @@ fn readable(call: &Call<'_>, lookup: &Lookup) -> Result<Option<Object>> {
     let (inspector, object) = (&call.keeper.inspector, call.object(lookup)?);
     match inspector.about(&object.path, Some(&object)).decide(Access::Read) {
         Verdict::Ask(rule) | Verdict::Deny(rule) if object.naming != Naming::Anonymous => {
-            let target = format!("{} (attributes)", inspector.rules.name(&object.path));
-            call.record(Effect { probe: true, ..Effect::denied(Op::Read, target, rule) })?;
+            let effect = Effect::denied(Op::Read, inspector.rules.name(&object.path), rule);
+            call.record(Effect { probe: true, detail: Some("attributes".to_owned()), ..effect })?;
             Ok(None)
         }
         _ => Ok(Some(object)),

@@ -11,7 +11,7 @@ use tollgate_policy::files::Access;
 use tollgate_policy::{Op, text};
 
 use super::resolve::Lookup;
-use crate::keeper::{Call, Outcome, Reply};
+use crate::keeper::{Call, Outcome, Reply, git};
 
 /// The kernel's limit on one argument, where pages are largest.
 const MAX_ARGUMENT: usize = 32 * (64 << 10);
@@ -28,6 +28,8 @@ pub(crate) fn exec(call: &Call<'_>, lookup: Lookup, argv: u64) -> Outcome {
     }
     let argv = arguments(call, argv)?;
     let allowed = call.permit(Op::Exec, Access::Read, &program)?;
+    // Without the file git still runs, and says which file it can't read.
+    let _ = git::prepare_excludes(call, &program, &argv);
     allowed.noting(|effect| effect.argv = argv).perform(|| Ok(Reply::Continue))
 }
 

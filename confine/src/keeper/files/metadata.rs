@@ -1,13 +1,13 @@
 //! Changes to a file's size, mode, owner and times.
 
 use rustix::fs::{
-    AtFlags, Gid, Mode, OFlags, Timespec, Timestamps, UTIME_NOW, Uid, chmodat, chownat, ftruncate,
-    utimensat,
+    AtFlags, Gid, Mode, OFlags, Timespec, Timestamps, UTIME_NOW, UTIME_OMIT, Uid, chmodat, chownat,
+    ftruncate, utimensat,
 };
 use rustix::io::{Errno, Result};
 use rustix::path::DecInt;
-use tollgate_policy::Op;
 use tollgate_policy::files::Access;
+use tollgate_policy::{Op, Verdict};
 
 use super::replace::unshare;
 use super::resolve::Lookup;
@@ -54,6 +54,13 @@ pub(crate) fn chmod(call: &Call<'_>, lookup: Lookup, mode: u32) -> Outcome {
     if object.stat.is_symlink() {
         return Err(Errno::OPNOTSUPP.into());
     }
+    // `chmod -R u+w .` passes over protected files that it wouldn't change.
+    let about = call.keeper.inspector.about(&object.path, Some(&object));
+    if mode.bits() == object.stat.mode
+        && matches!(about.decide(Access::Metadata), Verdict::Ask(rule) if rule.key() == "protect")
+    {
+        return Ok(Reply::DONE);
+    }
     if mode.intersects(Mode::SUID | Mode::SGID) && !object.stat.is_directory() {
         return call.deny(Op::Chmod, &object, "default:setuid");
     }
@@ -94,6 +101,9 @@ pub(crate) fn utime(call: &Call<'_>, lookup: Lookup, address: u64) -> Outcome {
 
 fn set_times(call: &Call<'_>, lookup: Lookup, times: Option<[i64; 4]>) -> Outcome {
     let [a, b, c, d] = times.unwrap_or([0, UTIME_NOW, 0, UTIME_NOW]);
+    if (b, d) == (UTIME_OMIT, UTIME_OMIT) {
+        return Ok(Reply::DONE);
+    }
     let time = |tv_sec, tv_nsec| Timespec { tv_sec, tv_nsec };
     let times = Timestamps { last_access: time(a, b), last_modification: time(c, d) };
     change(call, Op::Utimes, lookup, None, |file| {

@@ -29,11 +29,12 @@ pub(crate) fn rename(call: &Call<'_>, from: Lookup, to: Lookup, flags: u32) -> O
     let returning = match (&to.object, flags) {
         (Some(_), RenameFlags::NOREPLACE) => return Err(Errno::EXIST.into()),
         (None, RenameFlags::EXCHANGE) => return Err(Errno::NOENT.into()),
-        (Some(other), RenameFlags::EXCHANGE) => Some(permit_move(call, other, &from)?),
+        (Some(other), RenameFlags::EXCHANGE) => Some(other),
         _ if git::replace_config(call, &from, &to)? => return Ok(Reply::DONE),
         _ => None,
     };
     let allowed = permit_move(call, source, &to)?;
+    let returning = returning.map(|other| permit_move(call, other, &from)).transpose()?;
     git::placing(keeper, &to, false, || {
         allowed.perform(|| Ok(()))?;
         match returning {

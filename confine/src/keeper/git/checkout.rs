@@ -7,7 +7,7 @@
 use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
 
-use rustix::fs::{MemfdFlags, OFlags, memfd_create};
+use rustix::fs::{FlockOperation, MemfdFlags, OFlags, flock, memfd_create};
 use rustix::io::Errno;
 use sha2::{Digest, Sha256};
 use tollgate_policy::files::{Access, beneath, defaults};
@@ -71,6 +71,7 @@ pub(in crate::keeper) fn may_stage(call: &Call<'_>, path: &Path, rule: &Rule) ->
 pub(in crate::keeper) fn stage(call: &Call<'_>, entry: &Entry, mode: u32) -> Result<OwnedFd> {
     let content = Object::locate(memfd_create("staged", MemfdFlags::CLOEXEC)?)?;
     let file = content.reopen(OFlags::WRONLY)?;
+    flock(&file, FlockOperation::LockExclusive)?;
     let mode = mode & !(call.status("Umask", 8)? as u32);
     lock(&call.keeper.git.staged).push(Staged {
         writer: call.pid,
@@ -81,10 +82,16 @@ pub(in crate::keeper) fn stage(call: &Call<'_>, entry: &Entry, mode: u32) -> Res
     Ok(file)
 }
 
-/// Judges what `writer` has staged, or all that is staged. Git writes one file at a time, so by
-/// its next trapped call the last one is complete.
+/// Judges each file that `writer` has closed, or all that are staged. This runs before each of the
+/// writer's trapped calls, so a file is in place by the time that git opens anything else.
 pub(in crate::keeper) fn install_staged(keeper: &Keeper, writer: Option<u32>) {
-    let is_due = |staged: &mut Staged| writer.is_none_or(|writer| writer == staged.writer);
+    // The lock that git's descriptor came with goes when that is closed.
+    let is_closed = |staged: &Staged| {
+        let file = staged.content.reopen(OFlags::RDONLY);
+        file.and_then(|file| flock(file, FlockOperation::NonBlockingLockShared)).is_ok()
+    };
+    let is_due =
+        |staged: &mut Staged| writer.is_none_or(|pid| pid == staged.writer && is_closed(staged));
     let due: Vec<Staged> = lock(&keeper.git.staged).extract_if(.., is_due).collect();
     for staged in due {
         // Git finds the file missing, and a refusal is on the record.

@@ -17,7 +17,7 @@ use tollgate_policy::files::beneath;
 
 pub(super) use checkout::{excuse, install_staged, may_stage, stage};
 pub(super) use config::replace_config;
-pub(super) use excludes::excludes;
+pub(super) use excludes::{excludes, prepare_excludes};
 
 use super::files::resolve::Entry;
 use super::{Call, Keeper, Result};
