@@ -1,6 +1,7 @@
 //! `tollgate policy`: the effective policy, the rule behind a decision, and what the user trusts.
 
 mod explain;
+mod learn;
 mod listing;
 
 use std::path::Path;
@@ -18,6 +19,11 @@ pub(crate) enum Command {
     Show(PolicyFlags),
     /// Say what would become of one effect, and by which rule
     Explain(explain::Args),
+    /// Print the tightest policy under which a session would have run
+    Learn {
+        /// A session's id, or its start [default: the workspace's newest session]
+        id: Option<String>,
+    },
     /// Let the workspace's tollgate.toml widen the policy, for as long as it stays as it is
     Trust {
         /// Take that back
@@ -42,6 +48,7 @@ pub(crate) fn run(command: Command, workspace: Option<&Path>) -> Status {
     let output = match command {
         Command::Show(flags) => listing::of(&flags.load(workspace)?)?,
         Command::Explain(args) => explain::explain(args, workspace)?,
+        Command::Learn { id } => learn::learn(&setup()?, id.as_deref())?,
         Command::Trust { revoke } => trust(&setup()?, revoke)?,
         Command::Grants => {
             let Setup { store, host, .. } = setup()?;

@@ -13,6 +13,7 @@ pub mod files;
 pub mod git;
 mod host;
 mod layer;
+mod learn;
 pub mod net;
 pub mod os_path;
 mod policy;
@@ -23,6 +24,7 @@ pub use credential::Credential;
 pub use effect::{Decision, Effect, Op, Permit, Rule, Traffic, Verdict};
 pub use host::Host;
 pub use layer::{Layer, Mode, Reads, Source};
+pub use learn::learn;
 pub use policy::Policy;
 
 /// Why a policy could not be built.

@@ -29,7 +29,7 @@ impl NetRules {
             for entry in &layer.resolve {
                 let rule = Rule::new(source, "resolve", entry);
                 let (name, addresses) = blame(&rule, pin(entry))?;
-                rules.pins.insert(name, (addresses, rule));
+                rules.pins.insert(name, addresses);
             }
         }
         Ok(rules)
@@ -38,7 +38,7 @@ impl NetRules {
 
 impl Socket {
     /// Reads `@name` as an abstract name, and anything else as a path.
-    pub fn parse(host: &Host, written: &Path) -> Result<Self, String> {
+    pub(super) fn parse(host: &Host, written: &Path) -> Result<Self, String> {
         match written.as_os_str().as_bytes() {
             [b'@', name @ ..] => Ok(Self::Abstract(name.to_vec())),
             bytes if bytes.starts_with(b"unix:") => Err("give the path, without unix://".into()),

@@ -31,6 +31,10 @@ pub const PRIVATE: Rule = Rule::fixed("default:private-address");
 pub const LINK_LOCAL: Rule = Rule::fixed("default:link-local");
 /// Refuses what is neither TLS nor HTTP, on a port that no rule names.
 pub const PROTOCOL: Rule = Rule::fixed("default:protocol");
+/// Refuses TLS or HTTP that does not say clearly which host it is for.
+pub const MALFORMED: Rule = Rule::fixed("default:malformed");
+/// Stands for the user's proxy, when that fails or refuses an allowed connection.
+pub const PROXY: Rule = Rule::fixed("default:proxy");
 /// Refuses a Unix socket that is not the session's own.
 pub const OUTSIDE_SOCKET: Rule = Rule::fixed("default:socket");
 /// Refuses a loopback port, or a socket file, on which nothing listens.
@@ -40,6 +44,10 @@ pub const ROLE: Rule = Rule::fixed("default:role");
 
 /// The word in an effect's detail for an address that `resolve` pinned.
 pub const PINNED: &str = "pinned";
+/// The word in an effect's detail for an address that is a proxy's.
+pub const PROXIED: &str = "by proxy";
+/// The word in an effect's detail for datagrams.
+pub const UDP: &str = "udp";
 /// The word in an effect's detail for traffic that needs a rule with a port.
 pub const NOT_WEB: &str = "not TLS or HTTP";
 
@@ -74,7 +82,7 @@ pub struct NetRules {
     allow: Vec<(Pattern, Rule)>,
     deny: Vec<(Pattern, Rule)>,
     sockets: Vec<(Socket, Rule)>,
-    pins: BTreeMap<Name, (Vec<IpAddr>, Rule)>,
+    pins: BTreeMap<Name, Vec<IpAddr>>,
     sealed: Vec<PathBuf>,
 }
 
@@ -149,7 +157,7 @@ impl NetRules {
 
     /// The addresses that `resolve` gives to `name`.
     pub fn pinned(&self, name: &Name) -> &[IpAddr] {
-        self.pins.get(name).map_or(&[], |(addresses, _)| addresses)
+        self.pins.get(name).map_or(&[], Vec::as_slice)
     }
 
     /// Decides a connection to a Unix socket that the session did not create.
@@ -165,13 +173,6 @@ impl NetRules {
         grant.map_or(Verdict::Deny(OUTSIDE_SOCKET), |(_, rule)| {
             Verdict::Allow(Permit::new(rule.clone()))
         })
-    }
-
-    /// Every rule that a layer made, refusals first.
-    pub fn rules(&self) -> impl Iterator<Item = &Rule> {
-        let hosts = self.deny.iter().chain(&self.allow).map(|(_, rule)| rule);
-        let sockets = self.sockets.iter().map(|(_, rule)| rule);
-        hosts.chain(sockets).chain(self.pins.values().map(|(_, rule)| rule))
     }
 
     /// A refusal without a port covers every port, of a name too.
