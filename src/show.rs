@@ -10,7 +10,7 @@ use std::path::Path;
 use serde::Serialize;
 use serde_json::Value;
 use tollgate_evidence::{Integrity, Recorded, Store, Summary};
-use tollgate_protocol::{Entry, Receipt, VERSION};
+use tollgate_protocol::{Effect, Entry, Receipt, VERSION};
 
 use crate::log;
 
@@ -98,7 +98,7 @@ impl Session {
                     witness,
                 });
             }
-            (Entry::Effect { effect, .. }, Some(receipt)) => receipt.effects.push(effect),
+            (Entry::Effect { effect, .. }, Some(receipt)) => add_effect(receipt, effect),
             (Entry::Notice { notice, .. }, Some(receipt)) => receipt.notices.push(notice),
             (Entry::Ended { exit, duration_ms, .. }, Some(receipt)) => {
                 (receipt.exit, receipt.duration_ms) = (Some(exit), Some(duration_ms));
@@ -109,5 +109,21 @@ impl Session {
             (Entry::Event(event), _) => self.events.push(event),
             (stray, _) => self.strays.push(stray),
         }
+    }
+}
+
+/// A connection is recorded before it is made, and again with its totals. It is shown once.
+fn add_effect(receipt: &mut Receipt, effect: Effect) {
+    let address = |effect: &Effect| effect.traffic.as_ref().map(|it| it.address.clone());
+    let has_totals = |effect: &Effect| effect.traffic.as_ref().is_some_and(|it| it.sent.is_some());
+    let is_opening = |other: &&mut Effect| {
+        other.target == effect.target
+            && (other.op, &other.rule, address(other))
+                == (effect.op, &effect.rule, address(&effect))
+            && !has_totals(other)
+    };
+    match has_totals(&effect).then(|| receipt.effects.iter_mut().find(is_opening)).flatten() {
+        Some(opening) => *opening = effect,
+        None => receipt.effects.push(effect),
     }
 }

@@ -19,6 +19,7 @@ pub mod messages;
 pub mod object;
 mod privileges;
 pub mod processes;
+pub mod sockets;
 #[allow(unsafe_code)]
 mod sys;
 mod syscalls;

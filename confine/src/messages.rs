@@ -89,6 +89,13 @@ pub enum Query {
     },
     /// `Vec<OsString>`: the untracked files that git doesn't ignore, relative to the workspace.
     Untracked,
+    /// [`crate::sockets::Reply`]: act on a command's socket.
+    Socket {
+        /// What to do.
+        request: crate::sockets::Request,
+        /// The thread that waits.
+        pid: u32,
+    },
     /// `Result<Rule, Rule>`: does the operator allow this access to a guarded file?
     File {
         /// The file, as receipts name it.

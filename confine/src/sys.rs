@@ -1,5 +1,7 @@
 //! The system calls that no library wraps safely.
 
+pub(crate) mod socket;
+
 use std::ffi::{c_int, c_long, c_uint, c_void};
 use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, OwnedFd, RawFd};
 

@@ -15,11 +15,11 @@ impl Effect {
                 return None;
             }
             (_, "record" | "setuid" | "device-node" | "other-process" | "root") => return None,
-            (Op::Connect, "link-local" | "no-listener" | "role") => return None,
-            (Op::Read | Op::Exec, _) => "--read",
-            (Op::Connect, _) if self.target.contains('/') || self.target.starts_with('@') => {
-                "--allow-socket"
+            (Op::Connect, "link-local" | "malformed" | "no-listener" | "proxy" | "role") => {
+                return None;
             }
+            (Op::Read | Op::Exec, _) => "--read",
+            (Op::Connect, "socket") => "--allow-socket",
             (Op::Connect, _) => "--allow-net",
             (op, _) if op.changes_files() => "--write",
             _ => return None,

@@ -3,7 +3,7 @@
 use std::error::Error;
 use std::path::{Path, PathBuf};
 
-use tollgate_policy::net::Target;
+use tollgate_policy::net::{Socket, Target};
 use tollgate_policy::{Effect, Op, Reads, Verdict, text};
 use tollgate_protocol::Subject;
 use tollgate_supervisor::{Decisions, Setup};
@@ -14,7 +14,7 @@ use crate::flags::PolicyFlags;
 pub(crate) struct Args {
     /// What would be tried
     op: Tried,
-    /// On which path, or HOST[:PORT]
+    /// On which path, HOST[:PORT] or @name
     target: PathBuf,
     #[command(flatten)]
     flags: PolicyFlags,
@@ -33,7 +33,7 @@ enum Tried {
 struct Explained {
     op: Op,
     target: String,
-    subject: Subject,
+    subject: Option<Subject>,
     verdict: Verdict,
     remark: Option<&'static str>,
 }
@@ -46,6 +46,7 @@ pub(super) fn explain(args: Args, workspace: Option<&Path>) -> Result<String, Bo
         Tried::Exec => file(setup, Op::Exec, &args.target)?,
         Tried::Write => file(setup, Op::Write, &args.target)?,
         Tried::Delete => file(setup, Op::Delete, &args.target)?,
+        Tried::Connect if is_socket(&args.target) => socket(&setup, &args.target)?,
         Tried::Connect => host(&setup, &text::from_os(&args.target))?,
     };
     let rule = verdict.rule();
@@ -54,7 +55,7 @@ pub(super) fn explain(args: Args, workspace: Option<&Path>) -> Result<String, Bo
         .map(|flag| format!("{flag} would allow it"));
     let (word, notes) = match verdict {
         Verdict::Allow(_) => ("allow", [None, remark.map(str::to_owned)]),
-        Verdict::Ask(_) if grants.contains(&subject) => {
+        Verdict::Ask(_) if subject.is_some_and(|subject| grants.contains(&subject)) => {
             ("allow", [Some("you answered \"always\"".into()), None])
         }
         Verdict::Ask(_) => {
@@ -84,16 +85,44 @@ fn file(setup: Setup, op: Op, written: &Path) -> Result<Explained, Box<dyn Error
     };
     let path = target.clone();
     let subject = if op.changes_files() { Subject::Write { path } } else { Subject::Read { path } };
-    Ok(Explained { op, target, subject, verdict, remark })
+    Ok(Explained { op, target, subject: Some(subject), verdict, remark })
 }
 
 fn host(setup: &Setup, written: &str) -> Result<Explained, Box<dyn Error>> {
     let usage = || format!("{written} is not HOST[:PORT], such as pkg.example.test:443");
     let (host, port) = Target::with_port(written).ok_or_else(usage)?;
     let port = port.unwrap_or(443);
-    let remark = matches!(host, Target::Name(_))
-        .then_some("the address that the name has is judged too, when a command connects");
-    let verdict = setup.policy.net.decide(&host, port);
-    let subject = Subject::Host { host: host.to_string(), port };
+    let (rules, mut verdict) = (&setup.policy.net, setup.policy.net.decide(&host, port));
+    if let (Target::Name(name), Verdict::Allow(permit)) = (&host, &verdict) {
+        let pinned = rules.pinned(name).iter();
+        let verdicts = pinned.map(|&address| rules.decide_address(name, port, address, permit));
+        verdict = verdicts.max_by_key(|it| matches!(it, Verdict::Allow(_))).unwrap_or(verdict);
+    }
+    let remark = match host {
+        Target::Name(_) if rules.is_web_only(&host, port) => {
+            Some("for TLS and HTTP only, and the address that the name has is judged too")
+        }
+        Target::Name(_) => {
+            Some("the address that the name has is judged too, when a command connects")
+        }
+        Target::Address(_) => None,
+    };
+    let subject = Some(Subject::Host { host: host.to_string(), port });
     Ok(Explained { op: Op::Connect, target: host.at(port), subject, verdict, remark })
+}
+
+fn is_socket(written: &Path) -> bool {
+    let text = text::from_os(written);
+    text.starts_with(['/', '.', '~', '@']) || written.exists() && text.contains('/')
+}
+
+fn socket(setup: &Setup, written: &Path) -> Result<Explained, Box<dyn Error>> {
+    let path = setup.host.resolve(&setup.host.absolute(&std::env::current_dir()?, written));
+    let (target, socket) = match written.as_os_str().as_encoded_bytes() {
+        [b'@', name @ ..] => (text::from_os(written), Socket::Abstract(name.to_vec())),
+        _ => (setup.policy.files.name(&path), Socket::Path(path)),
+    };
+    let verdict = setup.policy.net.decide_socket(&socket);
+    let remark = Some("a socket that the session itself binds needs no rule");
+    Ok(Explained { op: Op::Connect, target, subject: None, verdict, remark })
 }

@@ -98,6 +98,11 @@ pub(super) fn of(setup: &Setup) -> Result<String, Box<dyn Error>> {
         [
             listed("deny-net", source, &layer.deny_net),
             listed("allow-net", source, &layer.allow_net),
+            layer
+                .groups
+                .iter()
+                .flat_map(|(name, hosts)| listed(&format!("@{name}"), source, hosts))
+                .collect(),
             listed("allow-socket", source, &sockets),
             listed("resolve", source, &layer.resolve),
             listed("credential", source, &layer.credential),

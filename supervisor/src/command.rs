@@ -179,6 +179,7 @@ impl Session {
         let [stdin, stdout, stderr] = stdio.each_ref().map(AsFd::as_fd);
         let files = [stdin, stdout, stderr, spool_file.as_fd(), names.as_fd()];
         let Keeper { process, link } = keeper;
+        crate::gate::limit::restore_for(&process);
         let command = Arc::new(Command {
             receipt,
             role,
@@ -231,6 +232,7 @@ impl Monitor {
             let _ = self.process.wait();
             end_orphans();
         }
+        command.session.gate.finish(command.receipt);
         let outcome = lock(&command.tally).finish(&command, exit, started.elapsed());
         let _ = self.process.wait();
         let _ = command.ended.set(());

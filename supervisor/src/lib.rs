@@ -12,6 +12,7 @@ pub mod console;
 mod decisions;
 mod foresee;
 mod gaps;
+pub mod gate;
 mod git;
 mod host;
 mod queries;

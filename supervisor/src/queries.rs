@@ -22,7 +22,7 @@ fn answer(
     command: &Arc<Command>,
     line: &Link,
     query: Query,
-    _files: Vec<OwnedFd>,
+    files: Vec<OwnedFd>,
 ) -> io::Result<()> {
     let session = &command.session;
     let is_command = command.role == Role::Command;
@@ -42,6 +42,9 @@ fn answer(
             line.send(&session.git.holds(session, Path::new(&path), digest, only_head), &[])
         }
         Query::Untracked => line.send(&crate::git::untracked(session), &[]),
+        Query::Socket { request, pid } => {
+            line.send(&session.gate.serve(command, pid, request, files), &[])
+        }
         // An answer is for programs that need the file. The model's own tools stay refused.
         Query::File { rule, .. } if !is_command => line.send(&Err::<(), _>(rule), &[]),
         Query::File { path, changes, pid, rule } => {

@@ -13,6 +13,7 @@ use tollgate_policy::files::{FileRules, Root, Zone};
 use tollgate_policy::{Policy, Rule};
 use tollgate_protocol::{Entry, Role, SessionKind};
 
+use crate::gate::Gate;
 use crate::git::Git;
 use crate::questions::Questions;
 use crate::{Command, Doing, Error, Operator, Setup, lock, scratch};
@@ -23,6 +24,7 @@ pub struct Session {
     pub(crate) journal: Journal,
     pub(crate) questions: Questions,
     pub(crate) git: Git,
+    pub(crate) gate: Arc<Gate>,
     /// The workspace's git directories when the session began.
     pub(crate) repository: Vec<PathBuf>,
     /// The commands that are running.
@@ -73,6 +75,7 @@ impl Session {
         setup.policy.env.entry("TMPDIR".into()).or_insert_with(|| temporary.clone().into());
         Ok(Arc::new(Self {
             repository: git_directories(&setup.host.workspace),
+            gate: Gate::new(&setup.host, &setup.policy),
             setup,
             journal,
             questions: Questions::new(operator),
@@ -99,6 +102,11 @@ impl Session {
     /// The policy in force.
     pub fn policy(&self) -> &Policy {
         &self.setup.policy
+    }
+
+    /// The way to the network.
+    pub fn gate(&self) -> &Gate {
+        &self.gate
     }
 
     /// The workspace.

@@ -10,6 +10,7 @@ mod fidelity;
 mod guards;
 mod harness;
 mod lifetime;
+mod network;
 mod ordinary;
 mod record;
 mod terminal;

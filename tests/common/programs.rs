@@ -7,9 +7,10 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::LazyLock;
 
-const SOURCES: [(&str, &str); 3] = [
+const SOURCES: [(&str, &str); 4] = [
     ("probe", include_str!("c/probe.c")),
     ("on-host", include_str!("c/on-host.c")),
+    ("net", include_str!("c/net.c")),
     ("race", include_str!("c/race.c")),
 ];
 

@@ -8,6 +8,7 @@ use rustix::io::Errno;
 use tollgate_policy::{Effect, Op, Rule};
 
 use super::files::metadata;
+use super::net::options;
 use super::{Call, Outcome, Reply};
 use crate::sys::{self, SET_ATTRIBUTES, SET_FLAGS};
 
@@ -39,8 +40,6 @@ const HARMLESS: &[u32] = &[
     0x8910,
     0x8912,
     0x8913,
-    0x8915,
-    0x8917,
     0x8919, // an interface's name, flags and addresses
     0x891b,
     0x891d,
@@ -68,6 +67,7 @@ pub(crate) fn ioctl(call: &Call<'_>) -> Outcome {
                 sys::set_inode(&file.reopen(OFlags::RDONLY)?, request == SET_FLAGS, &argument)
             })
         }
+        _ if options::INTERFACE_ADDRESSES.contains(&request) => options::interface_address(call),
         _ if TYPING.contains(&request) => refuse(call, Errno::PERM),
         _ if HARMLESS.contains(&request) || DEVICE_KINDS.contains(&((request >> 8) as u8)) => {
             Ok(Reply::Continue)

@@ -88,6 +88,7 @@ pub(super) fn launch(
         linked: Default::default(),
         watches: Default::default(),
         ipc: Default::default(),
+        sockets: Default::default(),
         receivers: Default::default(),
     };
     Ok((keeper, pid))

@@ -52,6 +52,7 @@ pub(crate) struct Keeper {
     linked: files::replace::Linked,
     watches: files::watch::Watches,
     ipc: ipc::Objects,
+    sockets: net::Sockets,
     receivers: serve::Receivers,
 }
 
@@ -117,10 +118,12 @@ fn run(supervisor: &Arc<Supervisor>) -> std::result::Result<Ending, Error> {
     let (keeper, command) = launch::launch(supervisor, plan, files)?;
     // The serving threads never end, so neither does what they share.
     let keeper: &'static Keeper = Box::leak(Box::new(keeper));
+    net::start(keeper);
     let ending =
         serve::start(keeper).and_then(|()| life::follow(keeper, command, &signals, timeout));
     life::end_tree();
     keeper.ipc.remove_all();
+    net::finish(keeper);
     git::finish(keeper);
     keeper.record.flush().step("write the record")?;
     ending

@@ -43,9 +43,21 @@ impl Supervisor {
         query: &Query,
         files: &[BorrowedFd<'_>],
     ) -> Result<(T, Vec<OwnedFd>)> {
+        self.query_waiting(query, files, |_| Ok(()))
+    }
+
+    /// Like [`Self::query`], where `wait` returns once the line is readable, or gives up.
+    pub(super) fn query_waiting<T: DeserializeOwned, E: From<rustix::io::Errno>>(
+        &self,
+        query: &Query,
+        files: &[BorrowedFd<'_>],
+        wait: impl FnOnce(BorrowedFd<'_>) -> std::result::Result<(), E>,
+    ) -> std::result::Result<(T, Vec<OwnedFd>), E> {
         let idle = lock(&self.lines).pop();
         let line = idle.map_or_else(|| self.open_line(), Ok).map_err(errno)?;
-        let answer = line.send(query, files).and_then(|()| line.receive()).map_err(errno)?;
+        line.send(query, files).map_err(errno)?;
+        wait(line.as_fd())?;
+        let answer = line.receive().map_err(errno)?;
         lock(&self.lines).push(line);
         Ok(answer)
     }

@@ -1,11 +1,13 @@
 //! Long waits on a caller's behalf, which a signal to the caller can end.
 
+use std::os::fd::BorrowedFd;
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::thread;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use nix::sys::pthread::{pthread_kill, pthread_self};
 use nix::sys::signal::{SigSet, Signal};
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::Errno;
 
 use super::{Call, Failure, Result};
@@ -47,6 +49,32 @@ impl Call<'_> {
         match result {
             Err(Errno::INTR) if has_signal(pid) => Err(Failure::Interrupted),
             result => Ok(result?),
+        }
+    }
+
+    /// Waits for `events` on `file`, and fails with `EAGAIN` after `timeout`. It gives up on a
+    /// signal as [`Self::wait_for`] does, but starts no thread, so it suits waits that are mostly
+    /// short.
+    pub(super) fn wait_on(
+        &self,
+        file: BorrowedFd<'_>,
+        events: PollFlags,
+        timeout: Option<Duration>,
+    ) -> Result<()> {
+        let start = Instant::now();
+        loop {
+            let left = timeout.map_or(PATIENCE, |timeout| timeout.saturating_sub(start.elapsed()));
+            let slice = Timespec::try_from(left.min(PATIENCE)).ok();
+            match poll(&mut [PollFd::new(&file, events)], slice.as_ref()) {
+                Ok(0) | Err(Errno::INTR) => self.confirm()?,
+                polled => return Ok(polled.map(drop)?),
+            }
+            if has_signal(self.pid) {
+                return Err(Failure::Interrupted);
+            }
+            if left < PATIENCE {
+                return Err(Errno::AGAIN.into());
+            }
         }
     }
 }

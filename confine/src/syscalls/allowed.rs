@@ -26,8 +26,7 @@ pub(super) const COMMON: &[Row] = rows! {
         => Allow;
 
     // They use a socket, and a command holds none that can choose where it leads.
-    SYS_accept SYS_accept4 SYS_shutdown SYS_getsockname SYS_getpeername SYS_getsockopt
-    SYS_setsockopt SYS_sendto SYS_sendmsg SYS_sendmmsg SYS_recvfrom SYS_recvmsg SYS_recvmmsg
+    SYS_accept SYS_accept4 SYS_shutdown
         => Allow;
 
     // The caller's own memory.

@@ -7,7 +7,7 @@ use tollgate_policy::Reads;
 
 use super::Setting;
 use crate::domain::SIGNAL_SCOPE_ABI;
-use crate::keeper::ioctl;
+use crate::keeper::{ioctl, net};
 
 /// A test of the lower half of an argument: its index, a comparison and a value.
 type Test = (u8, SeccompCmpOp, u32);
@@ -96,4 +96,35 @@ pub(super) fn is_unusual_ioctl(_: &Setting) -> Conditions {
 pub(super) fn is_unusual_pair(_: &Setting) -> Conditions {
     let kind = |kind: i32| (1, MaskedEq(0xf), kind as u32);
     Conditions::any([(0, Ne, libc::AF_UNIX as u32), kind(libc::SOCK_DGRAM), kind(libc::SOCK_RAW)])
+}
+
+/// The first argument is in the range that stand-ins for datagram sockets get.
+const IN_STAND_INS: Test = {
+    let (start, count) = (net::STAND_INS.start, net::STAND_INS.end - net::STAND_INS.start);
+    assert!(count.count_ones() == 1 && start % count == 0);
+    (0, MaskedEq(!(count as u32 - 1) as u64), start as u32)
+};
+
+pub(super) fn may_be_stand_in(_: &Setting) -> Conditions {
+    Conditions::any([IN_STAND_INS])
+}
+
+pub(super) fn sends<const FLAGS: u8>(_: &Setting) -> Conditions {
+    Conditions::any([IN_STAND_INS, has(FLAGS, libc::MSG_FASTOPEN)])
+}
+
+/// An address gives a stand-in away even where it has been duplicated.
+pub(super) fn sends_to(_: &Setting) -> Conditions {
+    Conditions::any([IN_STAND_INS, has(3, libc::MSG_FASTOPEN), (5, Ne, 0)])
+}
+
+pub(super) fn wants_sender(_: &Setting) -> Conditions {
+    Conditions::any([(4, Ne, 0)])
+}
+
+pub(super) fn sets_option(_: &Setting) -> Conditions {
+    let option = |(level, name): (i32, i32)| vec![(2, Eq, name as u32), (1, Eq, level as u32)];
+    Conditions(
+        net::options::REROUTING.map(option).into_iter().chain([vec![IN_STAND_INS]]).collect(),
+    )
 }

@@ -53,8 +53,22 @@ pub(super) const COMMON: &[Row] = rows! {
 
     // A command never holds a socket that can choose its own destination.
     SYS_socket => Trap(net::socket);
-    SYS_socketpair => TrapIf(is_unusual_pair, net::socket);
-    SYS_bind SYS_connect SYS_listen => Trap(net::socket);
+    SYS_socketpair => TrapIf(is_unusual_pair, net::pair);
+    SYS_bind => Trap(net::bind);
+    SYS_listen => Trap(net::listen);
+    SYS_connect => Trap(net::connect);
+    // Fast Open and a few options would choose one after all. Apart from that, these are trapped
+    // only to give the stand-in for a datagram socket its addresses and options.
+    SYS_sendto => TrapIf(sends_to, net::messages::send_to);
+    SYS_sendmsg => TrapIf(sends::<2>, net::messages::send_one);
+    SYS_sendmmsg => TrapIf(sends::<3>, net::messages::send_many);
+    SYS_recvfrom => TrapIf(wants_sender, net::messages::receive_from);
+    SYS_recvmsg => TrapIf(may_be_stand_in, net::messages::receive_one);
+    SYS_recvmmsg => TrapIf(may_be_stand_in, net::messages::receive_many);
+    SYS_setsockopt => TrapIf(sets_option, net::options::set);
+    SYS_getsockopt => TrapIf(may_be_stand_in, net::options::get);
+    SYS_getsockname => TrapIf(may_be_stand_in, net::options::own_address);
+    SYS_getpeername => TrapIf(may_be_stand_in, net::options::peer_address);
 
     // They act on any process of the same user, so the target must be in the session.
     SYS_kill => Trap(|c| process::kill(c, c.int(0), c.int(1)));

@@ -129,7 +129,7 @@ fn families_and_protocols_are_an_allow_list() {
         "AF_NETLINK SOCK_RAW 16", // Generic netlink
         "AF_ALG SOCK_SEQPACKET 0",
         "AF_VSOCK SOCK_STREAM 0",
-        "AF_PACKET+0x100000000 SOCK_RAW 0",
+        "AF_PACKET+0x100000000 SOCK_DGRAM 0",
     ];
     let rows = kinds.map(|kind| (format!("probe socket {kind}"), "* "));
     Guards::new(&World::new()).refuse_if_offered(rows).hold();

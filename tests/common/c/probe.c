@@ -60,6 +60,7 @@ static const struct name NAMES[] = {
     S(getxattr), S(lgetxattr), S(fgetxattr), S(listxattr), S(llistxattr), S(getdents64),
     S(inotify_init1), S(inotify_add_watch), S(memfd_create), S(execve), S(execveat),
     S(socket), S(socketpair), S(bind), S(listen), S(connect), S(sendto), S(sendmsg), S(shutdown),
+    S(setsockopt),
     S(getpid), S(getppid), S(kill), S(tkill), S(tgkill), S(rt_sigqueueinfo), S(pidfd_open),
     S(pidfd_send_signal), S(pidfd_getfd), S(ptrace), S(process_vm_readv), S(prlimit64),
     S(setpriority), S(ioprio_set), S(sched_setaffinity), S(sched_setscheduler), S(sched_setparam),
