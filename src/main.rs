@@ -1,5 +1,6 @@
 //! The `tollgate` binary: parses the command line and wires the crates together.
 
+mod cache;
 mod doctor;
 mod flags;
 mod log;
@@ -42,6 +43,9 @@ enum Command {
     /// Show, explain and trust the policy
     #[command(subcommand)]
     Policy(policy::Command),
+    /// List and clear the private caches that confined package managers write to
+    #[command(subcommand)]
+    Cache(cache::Command),
     /// Find out what this host can enforce, by trying it
     Doctor(doctor::Args),
 }
@@ -80,6 +84,7 @@ fn dispatch(Cli { workspace, command }: Cli) -> Status {
         Command::Log(args) => record().and_then(|(store, path)| log::run(&args, &store, &path)),
         Command::Show(args) => record().and_then(|(store, path)| show::run(&args, &store, &path)),
         Command::Policy(command) => policy::run(command, workspace),
+        Command::Cache(command) => cache::run(&command, workspace),
         Command::Doctor(args) => doctor::run(&args),
     }
 }

@@ -4,6 +4,7 @@ use std::ffi::OsString;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
+use tollgate_policy::caches::Caches;
 use tollgate_policy::files::FileRules;
 use tollgate_policy::{Reads, Rule};
 
@@ -21,6 +22,8 @@ pub struct Plan {
     pub cwd: OsString,
     /// What it may read and change.
     pub rules: FileRules,
+    /// Its private caches.
+    pub caches: Caches,
     /// Who judges its opens for reading.
     pub reads: Reads,
     /// The workspace's git directory and common directory, if it is a repository.

@@ -6,6 +6,7 @@
 //! then drift from what is enforced.
 
 mod advice;
+pub mod caches;
 pub mod credential;
 mod effect;
 pub mod env;

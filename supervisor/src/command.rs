@@ -172,6 +172,7 @@ impl Session {
                 .collect(),
             cwd: cwd.into(),
             rules: self.rules_for(role),
+            caches: if role == Role::Command { self.caches.clone() } else { Default::default() },
             reads,
             repository: self.repository.iter().map(Into::into).collect(),
             timeout,

@@ -7,6 +7,7 @@
 //! It is plain threads that block. An async runtime was rejected for this part: nearly every call
 //! here blocks in the kernel anyway, and starting one would show in each `tollgate run`.
 
+mod caches;
 mod command;
 pub mod console;
 mod decisions;
@@ -26,6 +27,7 @@ use std::io;
 use std::path::Path;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
+pub use caches::PrivateCaches;
 pub use command::{Command, Keeper, Launch, Running};
 pub use decisions::Decisions;
 pub use foresee::foresee;

@@ -9,6 +9,7 @@ use std::sync::{Arc, Mutex};
 use tollgate_confine::inspect::git_directories;
 use tollgate_confine::object::FileId;
 use tollgate_evidence::{Journal, Store};
+use tollgate_policy::caches::Caches;
 use tollgate_policy::files::{FileRules, Root, Zone};
 use tollgate_policy::{Policy, Rule};
 use tollgate_protocol::{Entry, Role, SessionKind};
@@ -16,7 +17,7 @@ use tollgate_protocol::{Entry, Role, SessionKind};
 use crate::gate::Gate;
 use crate::git::Git;
 use crate::questions::Questions;
-use crate::{Command, Doing, Error, Operator, Setup, lock, scratch};
+use crate::{Command, Doing, Error, Operator, Setup, caches, lock, scratch};
 
 /// One run of Tollgate.
 pub struct Session {
@@ -34,6 +35,9 @@ pub struct Session {
     pub(crate) receipts: AtomicU32,
     pub(crate) changes: AtomicU64,
     pub(crate) denials: AtomicU64,
+    pub(crate) caches: Caches,
+    /// The policy's environment, with the variables that lead to the private caches.
+    command_env: Vec<(OsString, OsString)>,
     temporary: PathBuf,
 }
 
@@ -73,6 +77,7 @@ impl Session {
         let root = Root { path: temporary.clone(), zone: Zone::Private, writable: true, rule };
         setup.policy.files.add_root(root);
         setup.policy.env.entry("TMPDIR".into()).or_insert_with(|| temporary.clone().into());
+        let (caches, command_env) = caches::attach(&mut setup, &temporary);
         Ok(Arc::new(Self {
             repository: git_directories(&setup.host.workspace),
             gate: Gate::new(&setup.host, &setup.policy),
@@ -85,6 +90,8 @@ impl Session {
             receipts: AtomicU32::new(0),
             changes: AtomicU64::new(0),
             denials: AtomicU64::new(0),
+            caches,
+            command_env,
             temporary,
         }))
     }
@@ -160,6 +167,9 @@ impl Session {
 
     /// The environment that a process in `role` starts from.
     pub(crate) fn env_for(&self, role: Role) -> Vec<(OsString, OsString)> {
+        if role == Role::Command {
+            return self.command_env.clone();
+        }
         let env = self.policy().env.iter().filter(|_| role != Role::Agent);
         env.map(|(name, value)| (name.clone(), value.clone())).collect()
     }

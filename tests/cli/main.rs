@@ -5,6 +5,7 @@
 #[path = "../common/mod.rs"]
 mod common;
 
+mod caches;
 mod config;
 mod fidelity;
 mod guards;

@@ -18,6 +18,7 @@ use tollgate_policy::{Reads, text};
 
 use super::Keeper;
 use super::files::lock::NameLock;
+use super::files::mirrors::Mirrors;
 use super::record::Record;
 use super::supervisor::Supervisor;
 use super::terminals::Terminals;
@@ -86,6 +87,7 @@ pub(super) fn launch(
         terminals: Terminals::new(terminal).step("inspect the private terminal")?,
         git: Default::default(),
         linked: Default::default(),
+        mirrors: Mirrors::new(plan.caches),
         watches: Default::default(),
         ipc: Default::default(),
         sockets: Default::default(),

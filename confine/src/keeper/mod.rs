@@ -50,6 +50,7 @@ pub(crate) struct Keeper {
     terminals: terminals::Terminals,
     git: git::Git,
     linked: files::replace::Linked,
+    mirrors: files::mirrors::Mirrors,
     watches: files::watch::Watches,
     ipc: ipc::Objects,
     sockets: net::Sockets,

@@ -4,7 +4,7 @@ use std::path::{Component, Path, PathBuf};
 
 use super::{Anchor, FileRules, Glob, Root, Zone, defaults};
 use crate::policy::last;
-use crate::{Error, Host, Layer, Mode, Rule, Source, text};
+use crate::{Error, Host, Layer, Mode, Rule, Source, caches, text};
 
 impl FileRules {
     pub(crate) fn new(host: &Host, layers: &[(Source, Layer)]) -> Result<Self, Error> {
@@ -81,6 +81,7 @@ impl FileRules {
                 _ => parts.iter().for_each(|part| self.add_toolchain(host, &base.join(part))),
             }
         }
+        caches::readable(host).for_each(|path| self.add_toolchain(host, &path));
         host.git_settings.iter().for_each(|path| self.add_toolchain(host, path));
 
         let mut prefixes: Vec<PathBuf> = defaults::PREFIX_VARIABLES

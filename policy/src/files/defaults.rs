@@ -34,26 +34,23 @@ pub const PROC_HIDDEN: &[&str] =
 pub const PROC_WRITABLE: &[&str] = &["comm", "coredump_filter", "oom_score_adj"];
 
 /// Toolchains in the home directory. Where a variable is named and set, it moves the directory.
-/// A directory that may also hold tokens is listed by its harmless parts.
+/// A directory that may also hold tokens is listed by its harmless parts. Caches are in
+/// [`crate::caches`].
 #[rustfmt::skip]
 pub const TOOLCHAINS: &[(&str, &str, &[&str])] = &[
     ("RUSTUP_HOME", ".rustup", &[]),
-    ("CARGO_HOME", ".cargo", &["bin", "registry", "git", "env", "config.toml", "config"]),
+    ("CARGO_HOME", ".cargo", &["env"]),
     ("PYENV_ROOT", ".pyenv", &[]),
     ("NVM_DIR", ".nvm", &[]),
     ("VOLTA_HOME", ".volta", &[]),
     ("ASDF_DATA_DIR", ".asdf", &[]),
     ("RBENV_ROOT", ".rbenv", &[]),
-    ("GOPATH", "go", &["bin", "pkg"]),
     ("GOROOT", "sdk", &[]),
     ("", ".sdkman", &["candidates"]),
-    ("", ".m2", &["repository", "wrapper", "settings.xml", "toolchains.xml"]),
-    ("", ".gradle", &["caches", "wrapper", "jdks", "gradle.properties"]),
-    ("", ".npm", &["_cacache"]),
+    ("", ".m2", &["settings.xml", "toolchains.xml"]),
     ("", ".bun", &["bin", "install"]),
     ("", ".local", &["bin", "lib", "pipx"]),
     ("XDG_DATA_HOME", ".local/share", &["uv/python", "uv/tools", "pipx", "pnpm", "mise", "fnm"]),
-    ("XDG_CACHE_HOME", ".cache", &["pip", "uv", "go-build", "node", "node-gyp", "ms-playwright"]),
     ("XDG_CONFIG_HOME", ".config",
         &["git/config", "git/ignore", "git/attributes", "pip/pip.conf", "uv/uv.toml", "go/env"]),
     ("", "", &[".gitconfig", ".npmrc", ".pip/pip.conf", ".terminfo", ".tool-versions"]),

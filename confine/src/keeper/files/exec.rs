@@ -10,6 +10,7 @@ use rustix::io::{Errno, Result};
 use tollgate_policy::files::Access;
 use tollgate_policy::{Op, text};
 
+use super::mirrors::Intent;
 use super::resolve::Lookup;
 use crate::keeper::{Call, Outcome, Reply, git};
 
@@ -28,6 +29,7 @@ pub(crate) fn exec(call: &Call<'_>, lookup: Lookup, argv: u64) -> Outcome {
     }
     let argv = arguments(call, argv)?;
     let allowed = call.permit(Op::Exec, Access::Read, &program)?;
+    call.ready(&lookup, Intent::Run);
     // Without the file git still runs, and says which file it can't read.
     let _ = git::prepare_excludes(call, &program, &argv);
     allowed.noting(|effect| effect.argv = argv).perform(|| Ok(Reply::Continue))

@@ -9,6 +9,7 @@ use rustix::path::DecInt;
 use tollgate_policy::files::Access;
 use tollgate_policy::{Op, Verdict};
 
+use super::mirrors::Intent;
 use super::replace::unshare;
 use super::resolve::Lookup;
 use crate::keeper::{Call, Outcome, Reply};
@@ -22,6 +23,7 @@ pub(crate) fn change(
     detail: Option<String>,
     action: impl FnOnce(&Object) -> Result<()>,
 ) -> Outcome {
+    call.ready(&lookup, Intent::Change);
     change_object(call, op, call.object(&lookup)?, detail, action)
 }
 
@@ -40,6 +42,7 @@ fn change_object(
 
 pub(crate) fn truncate(call: &Call<'_>, lookup: Lookup, length: u64) -> Outcome {
     i64::try_from(length).map_err(|_| Errno::INVAL)?;
+    call.ready(&lookup, Intent::Change);
     let object = call.object(&lookup)?;
     if !object.stat.is_regular() {
         return Err(if object.stat.is_directory() { Errno::ISDIR } else { Errno::INVAL }.into());
@@ -50,6 +53,7 @@ pub(crate) fn truncate(call: &Call<'_>, lookup: Lookup, length: u64) -> Outcome 
 }
 
 pub(crate) fn chmod(call: &Call<'_>, lookup: Lookup, mode: u32) -> Outcome {
+    call.ready(&lookup, Intent::Change);
     let (object, mode) = (call.object(&lookup)?, Mode::from_bits_truncate(mode));
     if object.stat.is_symlink() {
         return Err(Errno::OPNOTSUPP.into());

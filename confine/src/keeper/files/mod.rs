@@ -9,6 +9,7 @@ pub(crate) mod exec;
 pub(super) mod judge;
 pub(super) mod lock;
 pub(crate) mod metadata;
+pub(super) mod mirrors;
 pub(crate) mod names;
 pub(crate) mod open;
 pub(crate) mod rename;

@@ -9,6 +9,7 @@ use tollgate_policy::files::{Access, Kind, Zone};
 use tollgate_policy::{Effect, Op, Verdict, text};
 
 use super::judge::Allowed;
+use super::mirrors::Intent;
 use super::resolve::{Entry, Lookup};
 use crate::inspect::kind_of;
 use crate::keeper::{Call, Failure, Keeper, Outcome, Reply, Result, git};
@@ -62,6 +63,7 @@ pub(crate) fn vacancy(call: &Call<'_>, lookup: &Lookup, kind: Kind) -> Result<En
 }
 
 pub(crate) fn mkdir(call: &Call<'_>, lookup: Lookup, mode: u32) -> Outcome {
+    call.ready(&lookup, Intent::Name);
     let _locked = call.keeper.names.lock()?;
     let entry = vacancy(call, &lookup, Kind::Directory)?;
     let allowed = call.permit_place(Op::Mkdir, &entry, Kind::Directory)?;
@@ -78,6 +80,7 @@ pub(crate) fn mknod(call: &Call<'_>, lookup: Lookup, mode: u32) -> Outcome {
         FileType::Symlink | FileType::Unknown => return Err(Errno::INVAL.into()),
         kind => kind,
     };
+    call.ready(&lookup, Intent::Name);
     let _locked = call.keeper.names.lock()?;
     let entry = vacancy(call, &lookup, Kind::File)?;
     if matches!(kind, FileType::CharacterDevice | FileType::BlockDevice) {
@@ -95,6 +98,7 @@ pub(crate) fn symlink(call: &Call<'_>, target: Lookup, lookup: Lookup) -> Outcom
     if target.path.is_empty() {
         return Err(Errno::NOENT.into());
     }
+    call.ready(&lookup, Intent::Name);
     let _locked = call.keeper.names.lock()?;
     let entry = vacancy(call, &lookup, Kind::File)?;
     let allowed = call.permit_place(Op::Symlink, &entry, Kind::File)?;
@@ -108,6 +112,7 @@ pub(crate) fn link(call: &Call<'_>, from: Lookup, to: Lookup, flags: i32) -> Out
         return Err(Errno::INVAL.into());
     }
     let follow = if flags & libc::AT_SYMLINK_FOLLOW == 0 { libc::AT_SYMLINK_NOFOLLOW } else { 0 };
+    call.ready(&to, Intent::Name);
     let (keeper, _locked) = (call.keeper, call.keeper.names.lock()?);
     let source = call.object(&from.with(follow | (flags & libc::AT_EMPTY_PATH)))?;
     let entry = vacancy(call, &to, Kind::File)?;
@@ -146,6 +151,7 @@ fn permit_alias(call: &Call<'_>, source: &Object) -> Result<()> {
 
 pub(crate) fn unlink(call: &Call<'_>, lookup: Lookup, flags: i32) -> Outcome {
     let flags = AtFlags::from_bits_retain(flags as u32);
+    call.ready(&lookup, Intent::Name);
     let _locked = call.keeper.names.lock()?;
     let entry = call.entry(&lookup)?;
     let object = entry.object.as_ref().ok_or(Errno::NOENT)?;

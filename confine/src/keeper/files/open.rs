@@ -9,6 +9,7 @@ use rustix::io::Errno;
 use tollgate_policy::Op;
 use tollgate_policy::files::{Access, Kind};
 
+use super::mirrors::Intent;
 use super::names::{create, creation_mode};
 use super::replace::unshare;
 use super::resolve::{Entry, Lookup, MAX_LINKS};
@@ -25,6 +26,12 @@ pub(crate) fn open(call: &Call<'_>, lookup: Lookup, flags: i32, mode: u32) -> Ou
     let flags = OFlags::from_bits_retain(flags as u32);
     let follow = if flags.contains(OFlags::NOFOLLOW) { libc::AT_SYMLINK_NOFOLLOW } else { 0 };
     let lookup = lookup.with(follow);
+    let intent = match flags {
+        _ if flags.contains(OFlags::CREATE | OFlags::EXCL) => Intent::Name,
+        _ if flags.intersects(OFlags::ACCMODE | OFlags::TRUNC | OFlags::CREATE) => Intent::Change,
+        _ => Intent::Read,
+    };
+    call.ready(&lookup, intent);
     let file = if flags.intersects(OFlags::TMPFILE - OFlags::DIRECTORY) {
         open_unnamed(call, &lookup, flags, mode)?
     } else if flags.contains(OFlags::CREATE) {

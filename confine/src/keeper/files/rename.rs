@@ -6,6 +6,7 @@ use tollgate_policy::Op;
 use tollgate_policy::files::{Access, beneath};
 
 use super::judge::Allowed;
+use super::mirrors::Intent;
 use super::resolve::{Entry, Lookup};
 use super::subtree;
 use crate::inspect::kind_of;
@@ -18,6 +19,7 @@ pub(crate) fn rename(call: &Call<'_>, from: Lookup, to: Lookup, flags: u32) -> O
     if ![RenameFlags::empty(), RenameFlags::NOREPLACE, RenameFlags::EXCHANGE].contains(&flags) {
         return Err(Errno::INVAL.into());
     }
+    [&from, &to].into_iter().for_each(|lookup| call.ready(lookup, Intent::Name));
     let (keeper, _locked) = (call.keeper, call.keeper.names.lock()?);
     let (from, to) = (call.entry(&from)?, call.entry(&to)?);
     let rename = || renameat_with(&from.parent, &from.name, &to.parent, &to.name, flags);

@@ -59,11 +59,16 @@ pub(super) fn unshare(keeper: &Keeper, object: Object) -> Result<Object> {
     Object::open(&entry.path)
 }
 
-/// Puts a new file with `content` at `entry` in one step. The name lock must be held.
-pub(crate) fn install(entry: &Entry, mut content: impl Read, mode: u32) -> Result<File> {
+/// A name that no command can have taken beforehand.
+pub(super) fn temporary_name() -> Result<String> {
     let mut random = [0; 8];
     rustix::rand::getrandom(&mut random, rustix::rand::GetRandomFlags::empty())?;
-    let temporary = format!(".tollgate-{}", hex::encode(random));
+    Ok(format!(".tollgate-{}", hex::encode(random)))
+}
+
+/// Puts a new file with `content` at `entry` in one step. The name lock must be held.
+pub(crate) fn install(entry: &Entry, mut content: impl Read, mode: u32) -> Result<File> {
+    let temporary = temporary_name()?;
     let flags = OFlags::CREATE | OFlags::EXCL | OFlags::WRONLY | OFlags::CLOEXEC;
     let mut file = File::from(openat(&entry.parent, &temporary, flags, Mode::empty())?);
     let installed = std::io::copy(&mut content, &mut file).map_err(errno).and_then(|_| {

@@ -1,0 +1,103 @@
+//! Where each workspace's private caches are kept, and how they are listed and cleared.
+//!
+//! Each workspace has a folder with the file `workspace`, which names it, and the directory
+//! `files`. Commands write in that directory alone, and nothing here follows a link in it.
+
+use std::ffi::OsString;
+use std::fs::{self, DirBuilder};
+use std::io;
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::os::unix::fs::DirBuilderExt;
+use std::path::{Path, PathBuf};
+
+use sha2::{Digest, Sha256};
+use tollgate_policy::Rule;
+use tollgate_policy::caches::Caches;
+use tollgate_policy::files::{Root, Zone};
+use walkdir::WalkDir;
+use walkdir::os::unix::MetadataExt;
+
+use crate::{Directories, Doing, Error, Setup, scratch};
+
+/// The number is that of the layout.
+const WORKSPACES: &str = "caches-1";
+const NAME: &str = "workspace";
+const FILES: &str = "files";
+
+/// The private caches of one workspace.
+#[derive(Clone, Debug)]
+pub struct PrivateCaches {
+    /// The workspace, which may be gone by now.
+    pub workspace: PathBuf,
+    folder: PathBuf,
+}
+
+impl PrivateCaches {
+    /// Those of `workspace`. They may not exist yet.
+    pub fn of(directories: &Directories, workspace: &Path) -> Self {
+        let digest = hex::encode(&Sha256::digest(workspace.as_os_str().as_bytes())[..8]);
+        let folder = directories.cache.join(WORKSPACES).join(digest);
+        Self { workspace: workspace.to_owned(), folder }
+    }
+
+    /// Those of every workspace.
+    pub fn all(directories: &Directories) -> Vec<Self> {
+        let folders = fs::read_dir(directories.cache.join(WORKSPACES)).into_iter().flatten();
+        let named = |entry: fs::DirEntry| {
+            let name = fs::read(entry.path().join(NAME)).unwrap_or_default();
+            Self { workspace: OsString::from_vec(name).into(), folder: entry.path() }
+        };
+        let mut all: Vec<Self> = folders.flatten().map(named).collect();
+        all.sort_by(|a, b| a.workspace.cmp(&b.workspace));
+        all
+    }
+
+    /// The directory that commands write in.
+    pub fn directory(&self) -> PathBuf {
+        self.folder.join(FILES)
+    }
+
+    /// The bytes that they take on disk.
+    pub fn size(&self) -> u64 {
+        let entries = WalkDir::new(self.directory()).min_depth(1).into_iter().flatten();
+        entries.filter_map(|entry| entry.metadata().ok()).map(|stat| stat.blocks() * 512).sum()
+    }
+
+    /// Deletes them.
+    pub fn clear(&self) -> Result<(), Error> {
+        // Out of the policy's sight, a command that still runs can change no name in them.
+        let aside = self.folder.join(format!("cleared-{}", std::process::id()));
+        let _ = fs::rename(self.directory(), aside);
+        scratch::remove(&self.folder);
+        match fs::remove_dir_all(&self.folder) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
+            removed => removed.doing_to("delete", &self.folder),
+        }
+    }
+
+    fn create(&self) -> io::Result<()> {
+        if !self.directory().exists() {
+            DirBuilder::new().recursive(true).mode(0o700).create(self.directory())?;
+            fs::write(self.folder.join(NAME), self.workspace.as_os_str().as_bytes())?;
+        }
+        Ok(())
+    }
+}
+
+/// Gives the policy of `setup` its private caches, and returns them with a command's environment.
+///
+/// They lie in `temporary` if there is no other place, and in read-only mode, which must leave
+/// nothing behind for a later session to run.
+pub(crate) fn attach(setup: &mut Setup, temporary: &Path) -> (Caches, Vec<(OsString, OsString)>) {
+    let Setup { host, directories, layers, policy, .. } = setup;
+    let private = PrivateCaches::of(directories, &host.workspace);
+    let is_kept = policy.files.read_only.is_none() && private.create().is_ok();
+    let directory = if is_kept { host.resolve(&private.directory()) } else { temporary.into() };
+    if is_kept {
+        let (path, rule) = (directory.clone(), Rule::fixed("default:cache"));
+        policy.files.add_root(Root { path, zone: Zone::Private, writable: true, rule });
+    }
+    let mut env = policy.env.clone();
+    let caches = Caches::new(host, layers, &policy.files, directory, &mut env);
+    (caches, env.into_iter().collect())
+}
