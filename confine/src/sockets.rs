@@ -1,8 +1,11 @@
 //! What a keeper asks the supervisor to do with a command's socket.
 
 use std::net::SocketAddr;
+use std::os::fd::BorrowedFd;
 
 use serde::{Deserialize, Serialize};
+
+use crate::sys::socket::set_option;
 
 /// A request about the socket that comes with it as the first descriptor.
 #[derive(Debug, Serialize, Deserialize)]
@@ -50,4 +53,19 @@ pub enum Reply {
     Answered(Vec<u8>),
     /// The call ends with this error number.
     Failed(i32),
+}
+
+/// Makes a TCP `listener` silently drop what `client` sends, by demanding a higher hop count than
+/// that has. A packet filter would do too, but newer kernels allow one only with a capability.
+pub fn deafen(
+    listener: BorrowedFd<'_>,
+    client: BorrowedFd<'_>,
+    is_ipv4: bool,
+) -> rustix::io::Result<()> {
+    let (level, minimum, own) = match is_ipv4 {
+        true => (libc::SOL_IP, libc::IP_MINTTL, libc::IP_TTL),
+        false => (libc::SOL_IPV6, libc::IPV6_MINHOPCOUNT, libc::IPV6_UNICAST_HOPS),
+    };
+    set_option(listener, level, minimum, &255i32.to_ne_bytes())?;
+    set_option(client, level, own, &64i32.to_ne_bytes())
 }

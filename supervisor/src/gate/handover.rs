@@ -14,9 +14,9 @@ use rustix::io::{Errno, ioctl_fionbio};
 use rustix::net::{
     Shutdown, SocketFlags, acceptfrom_with, bind, connect, getsockname, listen, shutdown, sockopt,
 };
-use socket2::{SockFilter, SockRef};
+use tollgate_confine::sockets::deafen;
 
-use super::dial::{errno, tcp_socket};
+use super::dial::tcp_socket;
 use super::lock;
 
 const MAX_DOORS: usize = 64;
@@ -33,15 +33,9 @@ struct Door {
 }
 
 impl Door {
-    fn open(ip: IpAddr, is_deaf: bool) -> Result<Self, Errno> {
+    fn open(ip: IpAddr) -> Result<Self, Errno> {
         let listener = tcp_socket((ip, 0).into())?;
         bind(&listener, &SocketAddr::from((ip, 0)))?;
-        if is_deaf {
-            const RETURN: u16 = 6;
-            let drop_all = [SockFilter::new(RETURN, 0, 0, 0)];
-            SockRef::from(&listener).attach_filter(&drop_all).map_err(errno)?;
-            sockopt::set_socket_reuseport(&listener, true)?;
-        }
         listen(&listener, 64)?;
         Ok(Self { address: local_address(&listener)?, listener })
     }
@@ -90,7 +84,7 @@ impl Doors {
         if doors.len() >= MAX_DOORS {
             doors.clear();
         }
-        let door = Arc::new(Mutex::new(Door::open(ip, false)?));
+        let door = Arc::new(Mutex::new(Door::open(ip)?));
         doors.insert(ip, Arc::clone(&door));
         Ok(door)
     }
@@ -112,7 +106,9 @@ impl Parked {
         wanted: SocketAddr,
         is_blocking: bool,
     ) -> Result<Self, Errno> {
-        let door = Door::open(loopback_for(wanted), true)?;
+        let door = Door::open(loopback_for(wanted))?;
+        deafen(door.listener.as_fd(), client.as_fd(), door.address.is_ipv4())?;
+        sockopt::set_socket_reuseport(&door.listener, true)?;
         ioctl_fionbio(&client, true)?;
         let knocked = door.knock(client.as_fd(), wanted);
         ioctl_fionbio(&client, !is_blocking)?;
