@@ -59,17 +59,23 @@ impl Spool {
         Ok(Self { path, receipt, input: BufReader::new(file), offset, line: Vec::new() })
     }
 
-    /// Moves each complete new line into `journal`, and then shows it to `observe`, in order.
+    /// Moves each complete new line through `mask` into `journal`, then shows it to `observe`.
     /// `observe` may append to the journal. After an error the command must be ended, and the
     /// spool left in place for the reader.
     pub fn drain(
         &mut self,
         journal: &Journal,
+        mask: impl Fn(&mut Effect),
         mut observe: impl FnMut(Spooled<'_>),
     ) -> Result<(), Error> {
         let mut batch = Vec::new();
         loop {
             let has_more = self.fill(&mut batch);
+            for (_, parsed) in &mut batch {
+                if let Parsed::Effect(Entry::Effect { effect, .. }) = parsed {
+                    mask(effect);
+                }
+            }
             journal.append_all(batch.iter().filter_map(|(end, parsed)| match parsed {
                 Parsed::Effect(entry) => Some((Some(*end), entry)),
                 Parsed::Note(_) => None,

@@ -159,7 +159,7 @@ fn a_failed_write_poisons_the_journal() {
     journal.replace_file(working);
     assert!(matches!(journal.append(&entry(1)), Err(Error::Poisoned { .. })));
     assert!(matches!(journal.spool(2), Err(Error::Poisoned { .. })));
-    assert!(matches!(spool.drain(&journal, |_| {}), Err(Error::Poisoned { .. })));
+    assert!(matches!(spool.drain(&journal, |_| {}, |_| {}), Err(Error::Poisoned { .. })));
     assert_eq!(read(&session).unwrap().0, []);
 }
 
@@ -175,7 +175,7 @@ fn draining_takes_complete_lines_in_order() {
             Spooled::Effect(effect) => seen.push(effect.target.clone()),
             Spooled::Other(note) => seen.push(String::from_utf8(note.to_vec()).unwrap()),
         };
-        spool.drain(&journal, observe).unwrap();
+        spool.drain(&journal, |_| {}, observe).unwrap();
     }
     spool.remove().unwrap();
     assert_eq!(
@@ -190,7 +190,7 @@ fn a_damaged_spool_is_an_error_after_its_sound_lines() {
     let Fixture { journal, session, _directory, .. } = fixture();
     let (mut spool, mut keeper) = journal.spool(1).unwrap();
     writeln!(keeper, "{}{{\"op\":", spool_line(0)).unwrap();
-    assert!(matches!(spool.drain(&journal, |_| {}), Err(Error::Spool { .. })));
+    assert!(matches!(spool.drain(&journal, |_| {}, |_| {}), Err(Error::Spool { .. })));
     let integrity = Integrity { damaged_spool: true, ..Integrity::default() };
     assert_eq!(read(&session).unwrap(), (vec![entry(0)], integrity));
 }
@@ -201,7 +201,7 @@ fn a_crash_at_any_byte_leaves_each_effect_exactly_once() {
     let opened = fs::read(session.journal_path()).unwrap().len();
     let (mut spool, mut keeper) = journal.spool(1).unwrap();
     write!(keeper, "{}note\n{}{}{{\"op", spool_line(0), spool_line(1), spool_line(2)).unwrap();
-    spool.drain(&journal, |_| {}).unwrap();
+    spool.drain(&journal, |_| {}, |_| {}).unwrap();
     let content = fs::read_to_string(session.journal_path()).unwrap();
     for length in opened..=content.len() {
         let kept = &content[..length];

@@ -15,6 +15,7 @@ pub mod git;
 mod host;
 mod layer;
 mod learn;
+mod mask;
 pub mod net;
 pub mod os_path;
 mod policy;
@@ -26,6 +27,7 @@ pub use effect::{Decision, Effect, Op, Permit, Rule, Traffic, Verdict};
 pub use host::Host;
 pub use layer::{Layer, Mode, Reads, Source};
 pub use learn::learn;
+pub use mask::Mask;
 pub use policy::Policy;
 
 /// Why a policy could not be built.

@@ -48,8 +48,16 @@ fn answer(
         // An answer is for programs that need the file. The model's own tools stay refused.
         Query::File { rule, .. } if !is_command => line.send(&Err::<(), _>(rule), &[]),
         Query::File { path, changes, pid, rule } => {
+            let (name, is_secret) = (path.clone(), matches!(rule.key(), "hide" | "secret"));
             let subject = if changes { Subject::Write { path } } else { Subject::Read { path } };
-            line.send(&session.ask(command, subject, Some(pid), rule), &[])
+            let answer = session.ask(command, subject, Some(pid), rule.clone());
+            // What can't be masked stays hidden.
+            let is_unmasked =
+                || session.workspace().join(&name).is_file() && session.mask_file(&name).is_err();
+            line.send(
+                &if answer.is_ok() && is_secret && is_unmasked() { Err(rule) } else { answer },
+                &[],
+            )
         }
     }
 }

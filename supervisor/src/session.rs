@@ -7,11 +7,11 @@ use std::sync::atomic::{AtomicU32, AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
 
 use tollgate_confine::inspect::git_directories;
-use tollgate_confine::object::FileId;
+use tollgate_confine::object::{FileId, read_small};
 use tollgate_evidence::{Journal, Store};
 use tollgate_policy::caches::Caches;
 use tollgate_policy::files::{FileRules, Root, Zone};
-use tollgate_policy::{Policy, Rule};
+use tollgate_policy::{Mask, Policy, Rule};
 use tollgate_protocol::{Entry, Role, SessionKind};
 
 use crate::gate::Gate;
@@ -32,6 +32,7 @@ pub struct Session {
     pub(crate) commands: Mutex<Vec<Arc<Command>>>,
     /// What the session's commands have created.
     pub(crate) made: Mutex<HashSet<FileId>>,
+    mask: Mutex<Arc<Mask>>,
     pub(crate) receipts: AtomicU32,
     pub(crate) changes: AtomicU64,
     pub(crate) denials: AtomicU64,
@@ -87,6 +88,7 @@ impl Session {
             git: Git::default(),
             commands: Mutex::default(),
             made: Mutex::default(),
+            mask: Mutex::default(),
             receipts: AtomicU32::new(0),
             changes: AtomicU64::new(0),
             denials: AtomicU64::new(0),
@@ -141,6 +143,17 @@ impl Session {
         let (changes, denials) =
             (self.changes.load(Ordering::Relaxed), self.denials.load(Ordering::Relaxed));
         self.record(&Entry::Closed { exit_code, changes, denials })
+    }
+
+    /// The values to mask in whatever a command has produced so far.
+    pub fn mask(&self) -> Arc<Mask> {
+        Arc::clone(&lock(&self.mask))
+    }
+
+    /// Masks the values of the hidden file `name` from now on.
+    pub(crate) fn mask_file(&self, name: &str) -> std::io::Result<()> {
+        let content = read_small(&self.workspace().join(name))?;
+        Arc::make_mut(&mut lock(&self.mask)).add_file(&content).map_err(std::io::Error::other)
     }
 
     pub(crate) fn running(&self) -> Vec<Arc<Command>> {

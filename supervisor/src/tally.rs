@@ -55,22 +55,27 @@ impl Tally {
     pub(crate) fn drain(&mut self, command: &Command) {
         let (session, seen) = (&command.session, &mut self.seen);
         let Some(spool) = self.spool.as_mut().filter(|_| self.failure.is_none()) else { return };
-        let drained = spool.drain(&session.journal, |line| match line {
-            Spooled::Effect(effect) => seen.effect(command, effect),
-            Spooled::Other(note) => lock(&session.made).extend(parse_made(note)),
-        });
+        let drained = spool.drain(
+            &session.journal,
+            |effect| session.mask().effect(effect),
+            |line| match line {
+                Spooled::Effect(effect) => seen.effect(command, effect),
+                Spooled::Other(note) => lock(&session.made).extend(parse_made(note)),
+            },
+        );
         if let Err(error) = drained {
             self.failure = Some(error.into());
             command.stop();
         }
     }
 
-    pub(crate) fn record(&mut self, command: &Command, effect: Effect) -> Result<(), Error> {
+    pub(crate) fn record(&mut self, command: &Command, mut effect: Effect) -> Result<(), Error> {
         if command.receipt == 0 {
             return Ok(());
         }
         // What the keeper has written came first.
         self.drain(command);
+        command.session.mask().effect(&mut effect);
         self.seen.effect(command, &effect);
         command.session.record(&Entry::Effect { receipt: command.receipt, effect })
     }

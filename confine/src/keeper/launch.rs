@@ -91,6 +91,7 @@ pub(super) fn launch(
         watches: Default::default(),
         ipc: Default::default(),
         sockets: Default::default(),
+        handovers: Default::default(),
         receivers: Default::default(),
     };
     Ok((keeper, pid))

@@ -6,6 +6,7 @@
 mod call;
 pub(crate) mod files;
 mod git;
+pub(crate) mod handover;
 pub(crate) mod ioctl;
 pub(crate) mod ipc;
 mod launch;
@@ -54,6 +55,7 @@ pub(crate) struct Keeper {
     watches: files::watch::Watches,
     ipc: ipc::Objects,
     sockets: net::Sockets,
+    handovers: handover::Handovers,
     receivers: serve::Receivers,
 }
 
@@ -62,6 +64,11 @@ pub(crate) enum Reply {
     Value(i64),
     /// The caller gets this descriptor, and its number is the result.
     Descriptor {
+        file: OwnedFd,
+        close_on_exec: bool,
+    },
+    /// The same for a regular file or directory, which is faster to give.
+    File {
         file: OwnedFd,
         close_on_exec: bool,
     },

@@ -7,7 +7,7 @@ use std::thread;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::Errno;
 
-use super::{Call, Failure, Keeper, Outcome, Reply};
+use super::{Call, Failure, Keeper, Outcome, Reply, handover};
 use crate::inspect::lock;
 use crate::sys::Injection;
 use crate::syscalls::Treatment;
@@ -98,18 +98,23 @@ fn handle(call: &Call<'_>) -> Outcome {
 }
 
 fn respond(keeper: &Keeper, id: u64, outcome: Outcome) {
+    let not_given =
+        |errno| (0, if errno == Errno::BADF { Errno::MFILE } else { errno }.raw_os_error(), 0);
     let (value, errno, flags) = match outcome {
         Ok(Reply::Value(value)) => (value, 0, 0),
         Ok(Reply::Continue) => (0, 0, libc::SECCOMP_USER_NOTIF_FLAG_CONTINUE as u32),
-        Ok(Reply::Descriptor { file, close_on_exec }) => {
-            // The keeper's own descriptor is closed before the caller goes on. Otherwise it could
-            // outlive the caller's, with its locks, and make a new program "busy".
-            let how = Injection { close_on_exec, ends_call: false, number: None };
-            match keeper.listener.inject(id, file.as_fd(), how) {
-                Ok(number) => (number.into(), 0, 0),
-                Err(Errno::BADF) => (0, libc::EMFILE, 0),
-                Err(errno) => (0, errno.raw_os_error(), 0),
+        Ok(Reply::File { file, close_on_exec }) => {
+            match handover::finish_with(keeper, id, file, close_on_exec) {
+                Ok(()) => return,
+                Err(errno) => not_given(errno),
             }
+        }
+        // The keeper's copy is closed before the caller goes on, or the far end of a FIFO,
+        // terminal or socket would not see the caller's `close` at once.
+        Ok(Reply::Descriptor { file, close_on_exec }) => {
+            let how = Injection { close_on_exec, ends_call: false, number: None };
+            let number = keeper.listener.inject(id, file.as_fd(), how);
+            number.map_or_else(not_given, |number| (number.into(), 0, 0))
         }
         Err(Failure::Errno(errno)) => (0, errno.raw_os_error(), 0),
         Err(Failure::Interrupted) => (0, ERESTARTSYS, 0),

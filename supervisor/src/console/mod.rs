@@ -64,7 +64,7 @@ impl Console {
     ) -> Result<Outcome, Error> {
         let mut relays = Vec::new();
         let run = || {
-            let stdio = self.streams(&mut relays).doing("set up the command's streams")?;
+            let stdio = self.streams(session, &mut relays).doing("set up the command's streams")?;
             let timeout = session.policy().timeout;
             let launch = Launch { role: Role::Command, argv, cwd, env, stdio, timeout };
             let running = session.spawn_with(keeper, launch)?;
@@ -81,15 +81,25 @@ impl Console {
         outcome
     }
 
-    fn streams(&self, relays: &mut Vec<JoinHandle<()>>) -> io::Result<[OwnedFd; 3]> {
-        let private = self.terminal.as_ref().map(|terminal| terminal.attach(relays)).transpose()?;
+    fn streams(
+        &self,
+        session: &Arc<Session>,
+        relays: &mut Vec<JoinHandle<()>>,
+    ) -> io::Result<[OwnedFd; 3]> {
+        let private =
+            self.terminal.as_ref().map(|terminal| terminal.attach(session, relays)).transpose()?;
         let replaced = |own: BorrowedFd<'_>| private.as_ref().filter(|_| own.is_terminal());
         let mut output = |own: BorrowedFd<'static>| match replaced(own) {
             Some(private) => private.try_clone(),
             None => {
                 let (source, sink) = io::pipe()?;
-                relays
-                    .push(thread::Builder::new().spawn(move || relay::copy(source.as_fd(), own))?);
+                let session = Arc::clone(session);
+                let relay = move || {
+                    relay::each_masked(&session, source.as_fd(), |bytes| {
+                        relay::write_all(own, bytes)
+                    })
+                };
+                relays.push(thread::Builder::new().spawn(relay)?);
                 Ok(sink.into())
             }
         };

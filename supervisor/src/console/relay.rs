@@ -6,7 +6,9 @@ use rustix::event::{PollFd, PollFlags, poll};
 use rustix::fs::{FileType, fstat, makedev};
 use rustix::io::{Errno, Result};
 
-pub(super) const BUFFER: usize = 64 << 10;
+use crate::Session;
+
+const BUFFER: usize = 64 << 10;
 
 fn patiently<T>(
     file: BorrowedFd<'_>,
@@ -24,7 +26,7 @@ fn patiently<T>(
 
 /// Hands each piece of `source` to `sink`, until either ends. Closing `source` then gives its
 /// writer the broken pipe that it would have had.
-pub(super) fn each(source: BorrowedFd<'_>, mut sink: impl FnMut(&[u8]) -> Result<()>) {
+fn each(source: BorrowedFd<'_>, mut sink: impl FnMut(&[u8]) -> Result<()>) {
     let mut buffer = vec![0; BUFFER];
     while let Ok(length @ 1..) =
         patiently(source, PollFlags::IN, || rustix::io::read(source, &mut buffer[..]))
@@ -33,6 +35,17 @@ pub(super) fn each(source: BorrowedFd<'_>, mut sink: impl FnMut(&[u8]) -> Result
             return;
         }
     }
+}
+
+/// Like [`each`], for a command's output, in which the session's secrets are masked.
+pub(super) fn each_masked(
+    session: &Session,
+    source: BorrowedFd<'_>,
+    mut sink: impl FnMut(&[u8]) -> Result<()>,
+) {
+    let mut held = Vec::new();
+    each(source, |piece| sink(&session.mask().stream(&mut held, Some(piece))));
+    let _ = sink(&session.mask().stream(&mut held, None));
 }
 
 pub(super) fn write_all(sink: BorrowedFd<'_>, mut bytes: &[u8]) -> Result<()> {

@@ -16,7 +16,7 @@ use rustix::termios::{
 
 use super::filter::Filter;
 use super::relay;
-use crate::lock;
+use crate::{Session, lock};
 
 /// Nothing tells a background job that it is in the foreground again, so it looks this often.
 const BACKGROUND_CHECK: Duration = Duration::from_millis(200);
@@ -66,6 +66,7 @@ impl Terminal {
     /// Makes the private terminal, starts to relay, and returns the command's side.
     pub(super) fn attach(
         self: &Arc<Self>,
+        session: &Arc<Session>,
         relays: &mut Vec<JoinHandle<()>>,
     ) -> io::Result<OwnedFd> {
         let flags = OpenptFlags::RDWR | OpenptFlags::NOCTTY | OpenptFlags::CLOEXEC;
@@ -78,8 +79,8 @@ impl Terminal {
         }
         self.master.get_or_init(|| master);
         self.refresh();
-        let (output, input) = (Arc::clone(self), Arc::clone(self));
-        relays.push(thread::Builder::new().spawn(move || output.relay_output())?);
+        let (output, input, session) = (Arc::clone(self), Arc::clone(self), Arc::clone(session));
+        relays.push(thread::Builder::new().spawn(move || output.relay_output(&session))?);
         thread::Builder::new().spawn(move || input.relay_input())?;
         Ok(slave)
     }
@@ -149,10 +150,10 @@ impl Terminal {
         result
     }
 
-    fn relay_output(&self) {
+    fn relay_output(&self, session: &Session) {
         let Some(master) = self.master.get() else { return };
         let mut shown = Vec::new();
-        relay::each(master.as_fd(), |bytes| {
+        relay::each_masked(session, master.as_fd(), |bytes| {
             let mut state = lock(&self.state);
             let _ = self.match_modes(&mut state);
             let is_raw = state.cooked.is_some();

@@ -32,22 +32,23 @@ pub(crate) fn open(call: &Call<'_>, lookup: Lookup, flags: i32, mode: u32) -> Ou
         _ => Intent::Read,
     };
     call.ready(&lookup, intent);
-    let file = if flags.intersects(OFlags::TMPFILE - OFlags::DIRECTORY) {
-        open_unnamed(call, &lookup, flags, mode)?
+    if flags.intersects(OFlags::TMPFILE - OFlags::DIRECTORY) {
+        open_unnamed(call, &lookup, flags, mode).map(|file| give(file, flags))
     } else if flags.contains(OFlags::CREATE) {
-        open_or_create(call, &lookup, flags, mode)?
+        open_or_create(call, &lookup, flags, mode)
     } else {
         match call.object(&lookup) {
-            Err(Errno::NOENT) => {
-                return call.note_missing(lookup.as_path()).and(Err(Errno::NOENT.into()));
-            }
-            found => open_existing(call, found?, flags)?,
+            Err(Errno::NOENT) => call.note_missing(lookup.as_path()).and(Err(Errno::NOENT.into())),
+            found => open_existing(call, found?, flags),
         }
-    };
-    Ok(Reply::Descriptor { file, close_on_exec: flags.contains(OFlags::CLOEXEC) })
+    }
 }
 
-fn open_or_create(call: &Call<'_>, lookup: &Lookup, flags: OFlags, mode: u32) -> Result<OwnedFd> {
+fn give(file: OwnedFd, flags: OFlags) -> Reply {
+    Reply::File { file, close_on_exec: flags.contains(OFlags::CLOEXEC) }
+}
+
+fn open_or_create(call: &Call<'_>, lookup: &Lookup, flags: OFlags, mode: u32) -> Outcome {
     if flags.contains(OFlags::DIRECTORY) {
         return Err(Errno::INVAL.into());
     }
@@ -64,7 +65,7 @@ fn open_or_create(call: &Call<'_>, lookup: &Lookup, flags: OFlags, mode: u32) ->
                     entry = Entry::open(&entry.path)?;
                     continue;
                 }
-                created => return created,
+                created => return Ok(give(created?, flags)),
             },
             Some(_) if flags.contains(OFlags::EXCL) => return Err(Errno::EXIST.into()),
             Some(link) if link.stat.is_symlink() => match call.object(lookup) {
@@ -116,7 +117,13 @@ fn open_unnamed(call: &Call<'_>, lookup: &Lookup, flags: OFlags, mode: u32) -> R
     Ok(file)
 }
 
-fn open_existing(call: &Call<'_>, object: Object, flags: OFlags) -> Result<OwnedFd> {
+fn open_existing(call: &Call<'_>, object: Object, flags: OFlags) -> Outcome {
+    let is_plain = object.stat.is_regular() || object.stat.is_directory();
+    let (file, close_on_exec) = (reopen(call, object, flags)?, flags.contains(OFlags::CLOEXEC));
+    Ok(if is_plain { give(file, flags) } else { Reply::Descriptor { file, close_on_exec } })
+}
+
+fn reopen(call: &Call<'_>, object: Object, flags: OFlags) -> Result<OwnedFd> {
     let writes = flags.intersects(OFlags::ACCMODE | OFlags::TRUNC);
     match object.stat.kind {
         FileType::Directory if writes => return Err(Errno::ISDIR.into()),
