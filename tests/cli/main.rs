@@ -13,5 +13,6 @@ mod harness;
 mod lifetime;
 mod network;
 mod ordinary;
+mod questions;
 mod record;
 mod terminal;

@@ -7,12 +7,14 @@ use std::io::{IoSlice, IoSliceMut};
 
 use nix::sys::uio::{RemoteIoVec, process_vm_readv, process_vm_writev};
 use nix::unistd::Pid;
+use rustix::fs::CWD;
 use rustix::io::{Errno, Result};
 use tollgate_policy::{Effect, Op, Rule};
 
 use super::files::resolve::Lookup;
 use super::{Keeper, Outcome};
 use crate::messages::Query;
+use crate::object::Stat;
 use crate::processes::Fields;
 use crate::syscalls::Treatment;
 
@@ -67,25 +69,36 @@ impl<'k> Call<'k> {
     }
 
     /// A path from the working directory.
-    pub(crate) fn path(&self, index: usize) -> Result<Lookup> {
-        Ok(Lookup::new(libc::AT_FDCWD, self.string(self.arg(index), libc::PATH_MAX as usize)?))
+    pub(crate) fn path(&self, index: usize) -> Lookup {
+        let path = self.string(self.arg(index), libc::PATH_MAX as usize);
+        let fault = path.as_ref().err().copied();
+        Lookup { fault, ..Lookup::new(libc::AT_FDCWD, path.unwrap_or_default()) }
     }
 
     /// A directory descriptor, and in the next argument a path from it.
-    pub(crate) fn path_at(&self, index: usize) -> Result<Lookup> {
-        Ok(Lookup { base: self.int(index), ..self.path(index + 1)? })
+    pub(crate) fn path_at(&self, index: usize) -> Lookup {
+        Lookup { base: self.int(index), ..self.path(index + 1) }
     }
 
-    /// The file behind a descriptor.
+    /// The file behind a descriptor, which must be open for more than `O_PATH`.
     pub(crate) fn descriptor(&self, index: usize) -> Lookup {
-        // No negative number is a descriptor here, not even `AT_FDCWD`.
-        Lookup::new(self.int(index).max(-1), Vec::new()).with(libc::AT_EMPTY_PATH)
+        // The mode of a link in `/proc/PID/fd` tells of nearly all, and is cheaper than the flags.
+        let link = Stat::at(CWD, format!("/proc/{}/fd/{}", self.pid, self.int(index)));
+        let flags =
+            || Fields::read(self.pid, &format!("fdinfo/{}", self.int(index)))?.number("flags", 8);
+        let is_open = link.is_ok_and(|link| link.mode != 0)
+            || flags().is_some_and(|flags| flags & libc::O_PATH as u64 == 0);
+        let fault = (!is_open).then_some(Errno::BADF);
+        Lookup { fault, ..Lookup::new(self.int(index), Vec::new()).with(libc::AT_EMPTY_PATH) }
     }
 
-    /// Like [`Self::path_at`], where a null path means the descriptor itself.
-    pub(crate) fn path_or_descriptor(&self, index: usize) -> Result<Lookup> {
+    /// Like [`Self::path_at`] with `flags`, where a null path means the descriptor itself.
+    pub(crate) fn path_or_descriptor(&self, index: usize, flags: i32) -> Lookup {
         let is_descriptor = self.arg(index + 1) == 0 && self.int(index) != libc::AT_FDCWD;
-        if is_descriptor { Ok(self.descriptor(index)) } else { self.path_at(index) }
+        let known = if is_descriptor { 0 } else { libc::AT_SYMLINK_NOFOLLOW | libc::AT_EMPTY_PATH };
+        let lookup = if is_descriptor { self.descriptor(index) } else { self.path_at(index) };
+        let fault = (flags & !known != 0).then_some(Errno::INVAL).or(lookup.fault);
+        Lookup { fault, ..lookup.with(flags) }
     }
 
     /// Fails unless the caller still waits. Only then is all that was learnt through its process

@@ -14,45 +14,45 @@ const NOFOLLOW: i32 = AT_SYMLINK_NOFOLLOW;
 
 pub(super) const COMMON: &[Row] = rows! {
     // Landlock can't carve a file out of a tree, so the keeper opens files and changes names.
-    SYS_openat => TrapIf(opens::<2>, |c| open::open(c, c.path_at(0)?, c.int(2), c.uint(3)));
-    SYS_truncate => Trap(|c| metadata::truncate(c, c.path(0)?, c.arg(1)));
-    SYS_mkdirat => Trap(|c| names::mkdir(c, c.path_at(0)?, c.uint(2)));
-    SYS_mknodat => Trap(|c| names::mknod(c, c.path_at(0)?, c.uint(2)));
-    SYS_unlinkat => Trap(|c| names::unlink(c, c.path_at(0)?, c.flags(2, AT_REMOVEDIR)?));
-    SYS_symlinkat => Trap(|c| names::symlink(c, c.path(0)?, c.path_at(1)?));
-    SYS_linkat => Trap(|c| names::link(c, c.path_at(0)?, c.path_at(2)?, c.int(4)));
-    SYS_renameat => Trap(|c| rename::rename(c, c.path_at(0)?, c.path_at(2)?, 0));
-    SYS_renameat2 => Trap(|c| rename::rename(c, c.path_at(0)?, c.path_at(2)?, c.uint(4)));
+    SYS_openat => TrapIf(opens::<2>, |c| open::open(c, c.path_at(0), c.int(2), c.uint(3)));
+    SYS_truncate => Trap(|c| metadata::truncate(c, c.path(0), c.arg(1)));
+    SYS_mkdirat => Trap(|c| names::mkdir(c, c.path_at(0), c.uint(2)));
+    SYS_mknodat => Trap(|c| names::mknod(c, c.path_at(0), c.uint(2)));
+    SYS_unlinkat => Trap(|c| names::unlink(c, c.path_at(0), c.flags(2, AT_REMOVEDIR)?));
+    SYS_symlinkat => Trap(|c| names::symlink(c, c.path(0), c.path_at(1)));
+    SYS_linkat => Trap(|c| names::link(c, c.path_at(0), c.path_at(2), c.int(4)));
+    SYS_renameat => Trap(|c| rename::rename(c, c.path_at(0), c.path_at(2), 0));
+    SYS_renameat2 => Trap(|c| rename::rename(c, c.path_at(0), c.path_at(2), c.uint(4)));
 
     // Landlock doesn't cover metadata at all, and a descriptor needs no write right for these.
     SYS_fchmod => Trap(|c| metadata::chmod(c, c.descriptor(0), c.uint(1)));
-    SYS_fchmodat => Trap(|c| metadata::chmod(c, c.path_at(0)?, c.uint(2)));
-    SYS_fchmodat2 => Trap(|c| metadata::chmod(c, c.path_at(0)?.with(c.flags(3, NOFOLLOW | AT_EMPTY_PATH)?), c.uint(2)));
+    SYS_fchmodat => Trap(|c| metadata::chmod(c, c.path_at(0), c.uint(2)));
+    SYS_fchmodat2 => Trap(|c| metadata::chmod(c, c.path_at(0).with(c.flags(3, NOFOLLOW | AT_EMPTY_PATH)?), c.uint(2)));
     SYS_fchown => Trap(|c| metadata::chown(c, c.descriptor(0), c.uint(1), c.uint(2)));
-    SYS_fchownat => Trap(|c| metadata::chown(c, c.path_at(0)?.with(c.flags(4, NOFOLLOW | AT_EMPTY_PATH)?), c.uint(2), c.uint(3)));
-    SYS_utimensat => Trap(|c| metadata::utimens(c, c.path_or_descriptor(0)?.with(c.flags(3, NOFOLLOW | AT_EMPTY_PATH)?), c.arg(2)));
-    SYS_setxattr => Trap(|c| attributes::set(c, c.path(0)?));
-    SYS_lsetxattr => Trap(|c| attributes::set(c, c.path(0)?.with(NOFOLLOW)));
+    SYS_fchownat => Trap(|c| metadata::chown(c, c.path_at(0).with(c.flags(4, NOFOLLOW | AT_EMPTY_PATH)?), c.uint(2), c.uint(3)));
+    SYS_utimensat => Trap(|c| metadata::utimens(c, c.path_or_descriptor(0, c.int(3)), c.arg(2)));
+    SYS_setxattr => Trap(|c| attributes::set(c, c.path(0)));
+    SYS_lsetxattr => Trap(|c| attributes::set(c, c.path(0).with(NOFOLLOW)));
     SYS_fsetxattr => Trap(|c| attributes::set(c, c.descriptor(0)));
-    SYS_removexattr => Trap(|c| attributes::remove(c, c.path(0)?));
-    SYS_lremovexattr => Trap(|c| attributes::remove(c, c.path(0)?.with(NOFOLLOW)));
+    SYS_removexattr => Trap(|c| attributes::remove(c, c.path(0)));
+    SYS_lremovexattr => Trap(|c| attributes::remove(c, c.path(0).with(NOFOLLOW)));
     SYS_fremovexattr => Trap(|c| attributes::remove(c, c.descriptor(0)));
     SYS_ioctl => TrapIf(is_unusual_ioctl, ioctl::ioctl);
 
     // Nor does it cover these ways of reading.
-    SYS_getxattr => Trap(|c| attributes::get(c, c.path(0)?));
-    SYS_lgetxattr => Trap(|c| attributes::get(c, c.path(0)?.with(NOFOLLOW)));
-    SYS_listxattr => Trap(|c| attributes::list(c, c.path(0)?));
-    SYS_llistxattr => Trap(|c| attributes::list(c, c.path(0)?.with(NOFOLLOW)));
+    SYS_getxattr => Trap(|c| attributes::get(c, c.path(0)));
+    SYS_lgetxattr => Trap(|c| attributes::get(c, c.path(0).with(NOFOLLOW)));
+    SYS_listxattr => Trap(|c| attributes::list(c, c.path(0)));
+    SYS_llistxattr => Trap(|c| attributes::list(c, c.path(0).with(NOFOLLOW)));
     SYS_inotify_init1 => Trap(|c| watch::init(c, c.uint(0)));
-    SYS_inotify_add_watch => Trap(|c| watch::add(c, c.int(0), c.path(1)?, c.uint(2)));
+    SYS_inotify_add_watch => Trap(|c| watch::add(c, c.int(0), c.path(1), c.uint(2)));
 
     // Only to keep their order with the keeper's own descriptors.
     SYS_flock => TrapIf(tries_lock, handover::continue_when_closed);
 
     // For the record. Landlock is what enforces.
-    SYS_execve => Trap(|c| exec::exec(c, c.path(0)?, c.arg(1)));
-    SYS_execveat => Trap(|c| exec::exec(c, c.path_at(0)?.with(c.int(4)), c.arg(2)));
+    SYS_execve => Trap(|c| exec::exec(c, c.path(0), c.arg(1)));
+    SYS_execveat => Trap(|c| exec::exec(c, c.path_at(0).with(c.int(4)), c.arg(2)));
 
     // A command never holds a socket that can choose its own destination.
     SYS_socket => Trap(net::socket);
@@ -126,21 +126,21 @@ pub(super) const COMMON: &[Row] = rows! {
 #[cfg(target_arch = "x86_64")]
 pub(super) const LEGACY: &[Row] = rows! {
     // Older forms of calls above.
-    SYS_open => TrapIf(opens::<1>, |c| open::open(c, c.path(0)?, c.int(1), c.uint(2)));
-    SYS_creat => Trap(|c| open::open(c, c.path(0)?, libc::O_CREAT | libc::O_WRONLY | libc::O_TRUNC, c.uint(1)));
-    SYS_mkdir => Trap(|c| names::mkdir(c, c.path(0)?, c.uint(1)));
-    SYS_mknod => Trap(|c| names::mknod(c, c.path(0)?, c.uint(1)));
-    SYS_unlink => Trap(|c| names::unlink(c, c.path(0)?, 0));
-    SYS_rmdir => Trap(|c| names::unlink(c, c.path(0)?, AT_REMOVEDIR));
-    SYS_symlink => Trap(|c| names::symlink(c, c.path(0)?, c.path(1)?));
-    SYS_link => Trap(|c| names::link(c, c.path(0)?, c.path(1)?, 0));
-    SYS_rename => Trap(|c| rename::rename(c, c.path(0)?, c.path(1)?, 0));
-    SYS_chmod => Trap(|c| metadata::chmod(c, c.path(0)?, c.uint(1)));
-    SYS_chown => Trap(|c| metadata::chown(c, c.path(0)?, c.uint(1), c.uint(2)));
-    SYS_lchown => Trap(|c| metadata::chown(c, c.path(0)?.with(NOFOLLOW), c.uint(1), c.uint(2)));
-    SYS_utime => Trap(|c| metadata::utime(c, c.path(0)?, c.arg(1)));
-    SYS_utimes => Trap(|c| metadata::utimes(c, c.path(0)?, c.arg(1)));
-    SYS_futimesat => Trap(|c| metadata::utimes(c, c.path_or_descriptor(0)?, c.arg(2)));
+    SYS_open => TrapIf(opens::<1>, |c| open::open(c, c.path(0), c.int(1), c.uint(2)));
+    SYS_creat => Trap(|c| open::open(c, c.path(0), libc::O_CREAT | libc::O_WRONLY | libc::O_TRUNC, c.uint(1)));
+    SYS_mkdir => Trap(|c| names::mkdir(c, c.path(0), c.uint(1)));
+    SYS_mknod => Trap(|c| names::mknod(c, c.path(0), c.uint(1)));
+    SYS_unlink => Trap(|c| names::unlink(c, c.path(0), 0));
+    SYS_rmdir => Trap(|c| names::unlink(c, c.path(0), AT_REMOVEDIR));
+    SYS_symlink => Trap(|c| names::symlink(c, c.path(0), c.path(1)));
+    SYS_link => Trap(|c| names::link(c, c.path(0), c.path(1), 0));
+    SYS_rename => Trap(|c| rename::rename(c, c.path(0), c.path(1), 0));
+    SYS_chmod => Trap(|c| metadata::chmod(c, c.path(0), c.uint(1)));
+    SYS_chown => Trap(|c| metadata::chown(c, c.path(0), c.uint(1), c.uint(2)));
+    SYS_lchown => Trap(|c| metadata::chown(c, c.path(0).with(NOFOLLOW), c.uint(1), c.uint(2)));
+    SYS_utime => Trap(|c| metadata::utime(c, c.path(0), c.arg(1)));
+    SYS_utimes => Trap(|c| metadata::utimes(c, c.path(0), c.arg(1)));
+    SYS_futimesat => Trap(|c| metadata::utimes(c, c.path_or_descriptor(0, 0), c.arg(2)));
     SYS_inotify_init => Trap(|c| watch::init(c, 0));
 };
 

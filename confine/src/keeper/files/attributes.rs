@@ -67,9 +67,11 @@ fn readable(call: &Call<'_>, lookup: &Lookup) -> Result<Option<Object>> {
 
 /// Fills the caller's buffer, whose address is argument `index` and whose size is the next.
 fn fetch(call: &Call<'_>, index: usize, read: impl FnOnce(&mut [u8]) -> Result<usize>) -> Outcome {
-    let mut buffer = vec![0; (call.arg(index + 1) as usize).min(MAX_VALUE)];
+    // A size of 0 asks only for the length.
+    let size = call.arg(index + 1) as usize;
+    let mut buffer = vec![0; if size == 0 { MAX_VALUE } else { size.min(MAX_VALUE) }];
     let length = read(&mut buffer)?;
-    if !buffer.is_empty() {
+    if size > 0 {
         call.write(call.arg(index), &buffer[..length])?;
     }
     Ok(Reply::Value(length as i64))

@@ -96,7 +96,7 @@ pub(crate) fn mknod(call: &Call<'_>, lookup: Lookup, mode: u32) -> Outcome {
 /// A link may point anywhere. What it leads to is judged whenever it is followed.
 pub(crate) fn symlink(call: &Call<'_>, target: Lookup, lookup: Lookup) -> Outcome {
     if target.path.is_empty() {
-        return Err(Errno::NOENT.into());
+        return Err(target.fault.unwrap_or(Errno::NOENT).into());
     }
     call.ready(&lookup, Intent::Name);
     let _locked = call.keeper.names.lock()?;

@@ -21,7 +21,10 @@ pub(crate) fn rename(call: &Call<'_>, from: Lookup, to: Lookup, flags: u32) -> O
     }
     [&from, &to].into_iter().for_each(|lookup| call.ready(lookup, Intent::Name));
     let (keeper, _locked) = (call.keeper, call.keeper.names.lock()?);
-    let (from, to) = (call.entry(&from)?, call.entry(&to)?);
+    let ((old_parent, old_name), (new_parent, new_name)) = (call.parent(&from)?, call.parent(&to)?);
+    let (from, to) = (Entry::new(old_parent, old_name), Entry::new(new_parent, new_name));
+    let from = from?;
+    let to = to.map_err(|errno| if from.object.is_none() { Errno::NOENT } else { errno })?;
     let rename = || renameat_with(&from.parent, &from.name, &to.parent, &to.name, flags);
     if from.is_dots() || to.is_dots() {
         // The kernel refuses both names, with an error that depends on the flags.

@@ -30,11 +30,13 @@ pub(crate) struct Lookup {
     pub(crate) path: Vec<u8>,
     /// `AT_SYMLINK_NOFOLLOW` and `AT_EMPTY_PATH`.
     pub(crate) flags: i32,
+    /// Why the argument is unusable. As in the kernel, that shows when it is looked up.
+    pub(crate) fault: Option<Errno>,
 }
 
 impl Lookup {
     pub(crate) fn new(base: i32, path: Vec<u8>) -> Self {
-        Self { base, path, flags: 0 }
+        Self { base, path, flags: 0, fault: None }
     }
 
     pub(crate) fn with(self, flags: i32) -> Self {
@@ -87,6 +89,7 @@ impl Entry {
 impl Call<'_> {
     /// What `lookup` leads to.
     pub(crate) fn object(&self, lookup: &Lookup) -> Result<Object> {
+        lookup.fault.map_or(Ok(()), Err)?;
         let follow = lookup.flags & libc::AT_SYMLINK_NOFOLLOW == 0;
         match lookup.path.first() {
             None if lookup.flags & libc::AT_EMPTY_PATH == 0 => Err(Errno::NOENT),
@@ -98,8 +101,14 @@ impl Call<'_> {
 
     /// The last name of `lookup`, in the directory that the rest leads to.
     pub(crate) fn entry(&self, lookup: &Lookup) -> Result<Entry> {
+        self.parent(lookup).and_then(|(parent, name)| Entry::new(parent, name))
+    }
+
+    /// The same directory and name, before the name is looked up.
+    pub(super) fn parent<'l>(&self, lookup: &'l Lookup) -> Result<(Object, &'l [u8])> {
+        lookup.fault.map_or(Ok(()), Err)?;
         let (directory, name) = split(&lookup.path)?;
-        Entry::new(self.object(&Lookup::new(lookup.base, directory.to_vec()))?, name)
+        Ok((self.object(&Lookup::new(lookup.base, directory.to_vec()))?, name))
     }
 
     /// The entry that the link at `entry` points to.
