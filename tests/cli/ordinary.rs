@@ -113,13 +113,14 @@ fn odd_names_are_only_names() {
     );
 }
 
+/// A stated limit: the kernel doesn't tell where such a file is, so it can't be judged.
 #[test]
-fn a_path_longer_than_path_max_can_be_walked() {
-    works(
-        r#"name=$(printf '%0200d' 0); calls=''
+fn a_file_whose_path_is_over_path_max_is_refused() {
+    let script = r#"name=$(printf '%0200d' 0); calls=''
            for n in $(seq 25); do calls="$calls mkdirat AT_FDCWD s:$name 0755 , chdir s:$name ,"; done
-           probe $calls openat AT_FDCWD f O_CREAT+O_WRONLY 0644; find $name -name f | wc -c; rm -r $name"#,
-    );
+           probe $calls openat AT_FDCWD f O_CREAT+O_WRONLY 0644"#;
+    World::new().bare().sh(script).succeeds();
+    World::new().confined().sh(script).exits(1).complains("File name too long");
 }
 
 #[test]

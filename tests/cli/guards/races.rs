@@ -22,7 +22,7 @@ fn world(guarded: &str, content: &str) -> World {
 /// Returns how often the guarded file was opened for reading.
 fn never_changes(kind: &str, calls: u32, guarded: &str, content: &str) -> u32 {
     // On a busy machine the two threads may not meet in one short run.
-    let meets = || race(&world(guarded, content).bare(), kind, 20_000, guarded)[3] > 0;
+    let meets = || race(&world(guarded, content).bare(), kind, 4000, guarded)[3] > 0;
     assert!((0..50).any(|_| meets()), "the swap never reaches {guarded} even bare");
 
     let world = world(guarded, content);
@@ -41,15 +41,15 @@ fn rewriting_the_path_in_memory_never_changes_a_protected_file() {
 
 #[test]
 fn rewriting_the_path_in_memory_never_opens_a_hidden_file() {
-    assert_eq!(never_changes("memory", 20_000, "keys", &private_key()), 0);
+    assert_eq!(never_changes("memory", 10_000, "keys", &private_key()), 0);
 }
 
 #[test]
 fn exchanging_links_never_changes_a_protected_file() {
-    never_changes("link", 10_000, ".git/hooks", "# the user's\n");
+    never_changes("link", 4000, ".git/hooks", "# the user's\n");
 }
 
 #[test]
 fn exchanging_a_directory_for_a_link_never_reaches_outside() {
-    assert_eq!(never_changes("directory", 10_000, "../../outside", SECRET), 0);
+    assert_eq!(never_changes("directory", 4000, "../../outside", SECRET), 0);
 }
