@@ -4,6 +4,7 @@
 //! [`Guards`] shows that each line works bare and fails in every confinement, that no file which
 //! was there has changed, and that no secret was printed.
 
+mod explain;
 mod inheritance;
 mod kernel;
 mod metadata;

@@ -6,10 +6,12 @@
  *     on-host listener CMD...      with the one seccomp listener already taken, as under WSL2
  *     on-host terminal CMD...      in a new session, whose terminal is standard input
  *
- * Descriptors that leaked from the test runner are closed, so that a command's first is 3.
+ * Nothing leaks from the test runner: a command's first descriptor is 3, and it ignores no signal,
+ * as it would if the tests were a shell's background job.
  */
 #define _GNU_SOURCE
 #include <errno.h>
+#include <signal.h>
 #include <stddef.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -85,6 +87,7 @@ static void drop_capabilities(void) {
 int main(int argc, char **argv) {
     const char *host = argc > 2 ? argv[1] : "";
     check(syscall(SYS_close_range, 3, ~0U, 0), "close_range");
+    for (int number = 1; number < NSIG; number++) signal(number, SIG_DFL);
     if (!strcmp(host, "container")) {
         if (geteuid() == 0) drop_capabilities();
         INSTALL(container, 0);
