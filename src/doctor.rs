@@ -13,9 +13,10 @@ use std::time::Duration;
 
 use rustix::process::{Pid, test_kill_process};
 use serde::Serialize;
+use tollgate_policy::limits::Resource;
 use tollgate_policy::{Layer, Reads, text};
 use tollgate_protocol::{Exit, Role, SessionKind, VERSION};
-use tollgate_supervisor::{Directories, Launch, Session, Setup, enforcement};
+use tollgate_supervisor::{Directories, Launch, Session, Setup, enforcement, why_unlimited};
 
 use crate::{Status, log};
 
@@ -37,7 +38,15 @@ struct Findings {
     landlock_abi: Option<u32>,
     checks: Vec<Check>,
     gaps: Vec<String>,
+    /// The limits that this host can't enforce.
+    limits_unavailable: Vec<Unavailable>,
     error: Option<String>,
+}
+
+#[derive(Debug, Serialize)]
+struct Unavailable {
+    limit: &'static str,
+    cause: String,
 }
 
 #[derive(Debug, Serialize)]
@@ -56,6 +65,9 @@ pub(crate) fn run(args: &Args) -> Status {
         kernel: rustix::system::uname().release().to_string_lossy().into_owned(),
         landlock_abi: enforced.as_ref().map(|enforced| enforced.landlock_abi),
         gaps: enforced.map(|enforced| enforced.gaps).unwrap_or_default(),
+        limits_unavailable: (Resource::ALL.into_iter())
+            .filter_map(|it| Some(Unavailable { limit: it.key(), cause: why_unlimited(it)? }))
+            .collect(),
         checks,
         error,
     };
@@ -74,6 +86,12 @@ impl Findings {
             writeln!(out, "  {:<7}{}", if check.ok { "ok" } else { "FAILED" }, check.name)?;
         }
         self.gaps.iter().try_for_each(|gap| writeln!(out, "  gap    {gap}"))?;
+        for limit in Resource::ALL.map(Resource::key) {
+            match self.limits_unavailable.iter().find(|it| it.limit == limit) {
+                Some(it) => writeln!(out, "  no     --{limit}: {}", it.cause)?,
+                None => writeln!(out, "  limit  --{limit}")?,
+            }
+        }
         match &self.error {
             Some(error) => {
                 writeln!(out, "Tollgate can't confine commands here: {}", text::line(error))

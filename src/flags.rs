@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
+use tollgate_policy::limits::Amount;
 use tollgate_policy::{Layer, Mode, Reads};
 use tollgate_supervisor::{Error, Setup};
 
@@ -54,6 +55,24 @@ pub(crate) struct PolicyFlags {
     /// End a command that runs longer than this
     #[arg(long, value_name = "SECONDS")]
     timeout: Option<f64>,
+    /// Processor time that a command and its descendants may use together
+    #[arg(long, value_name = "SECONDS")]
+    max_cpu: Option<Amount>,
+    /// The largest that a command may make any file
+    #[arg(long, value_name = "SIZE")]
+    max_file_size: Option<Amount>,
+    /// How many descriptors each process may have open
+    #[arg(long, value_name = "N")]
+    max_open_files: Option<Amount>,
+    /// How much a command may print
+    #[arg(long, value_name = "SIZE")]
+    max_output: Option<Amount>,
+    /// Memory that a command and its descendants may use together
+    #[arg(long, value_name = "SIZE")]
+    max_memory: Option<Amount>,
+    /// How many processes and threads a command may have at once
+    #[arg(long, value_name = "N")]
+    max_processes: Option<Amount>,
     /// Exit with 3 if all went well but something was refused
     #[arg(long)]
     fail_on_denial: bool,
@@ -91,6 +110,12 @@ impl PolicyFlags {
             reads: self.reads,
             mode: self.mode,
             timeout: self.timeout,
+            max_cpu: self.max_cpu,
+            max_file_size: self.max_file_size,
+            max_open_files: self.max_open_files,
+            max_output: self.max_output,
+            max_memory: self.max_memory,
+            max_processes: self.max_processes,
             fail_on_denial: self.fail_on_denial,
             ..Layer::default()
         };

@@ -25,6 +25,7 @@ pub(crate) fn of(session: &Session, outcome: &Outcome) -> String {
         Exit::TimeoutMs(limit) => {
             lines.push(format!("tollgate: timed out after {} s", *limit as f64 / 1000.0))
         }
+        Exit::Limit { rule, .. } => lines.push(format!("tollgate: reached a limit ({rule})")),
         Exit::Code(_) | Exit::Signal(_) => {}
     }
     if !outcome.denials.is_empty() {

@@ -6,6 +6,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use tollgate_policy::caches::Caches;
 use tollgate_policy::files::FileRules;
+use tollgate_policy::limits::{Limits, Resource};
 use tollgate_policy::{Reads, Rule};
 
 use crate::object::FileId;
@@ -30,6 +31,10 @@ pub struct Plan {
     pub repository: Vec<OsString>,
     /// How long it may run.
     pub timeout: Option<Duration>,
+    /// What else it may use.
+    pub limits: Limits,
+    /// The cgroup that has been made for it.
+    pub cgroup: Option<OsString>,
 }
 
 /// From the supervisor, while the command runs. Closing the link ends the command.
@@ -68,6 +73,8 @@ pub enum Ending {
     Signal(i32),
     /// Its time ran out.
     Timeout,
+    /// It reached the limit on this, and a shell would report this status.
+    Limit(Resource, u8),
     /// It could not be confined, or the keeper failed.
     Error(String),
 }

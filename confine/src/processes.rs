@@ -31,6 +31,20 @@ pub fn lineage(pid: u32) -> Option<Lineage> {
     Some(Lineage { parent: fields.next()??, group: fields.next()??, terminal: fields.nth(1)?? })
 }
 
+/// The clock ticks that `pid` has run for, and those of the children that it has reaped.
+pub(crate) fn ticks(pid: u32) -> Option<(u64, u64)> {
+    let stat = read(pid, "stat")?;
+    let mut fields = stat.rsplit_once(") ")?.1.split(' ').skip(11).map(|it| it.parse::<u64>().ok());
+    let mut sum = || Some(fields.next()?? + fields.next()??);
+    Some((sum()?, sum()?))
+}
+
+/// The soft `RLIMIT_FSIZE` of `pid`, if it has one.
+pub(crate) fn file_size_limit(pid: u32) -> Option<u64> {
+    let limits = read(pid, "limits")?;
+    limits.split_once("Max file size")?.1.split_whitespace().next()?.parse().ok()
+}
+
 /// The `Name: value` lines of a file such as `status` or `fdinfo/3`.
 pub struct Fields(String);
 

@@ -52,7 +52,7 @@ const CACHES: &[Cache] = &[
     cache("PIP_CACHE_DIR", "pip", (XDG, "pip"), &[""], &["pip", "pip3"]),
     cache("UV_CACHE_DIR", "uv", (XDG, "uv"), &[""], &["uv", "uvx"]),
     cache("UV_TOOL_DIR", "uv-tools", ("", ".local/share/uv/tools"), &[""], &["uv", "uvx"]),
-    cache("npm_config_cache", "npm", ("", ".npm"), &["_cacache", "_npx"], &["npm", "npx"]),
+    cache("npm_config_cache", "npm", ("", ".npm"), &["_cacache"], &["npm", "npx"]),
     cache("PNPM_HOME", "pnpm", ("", ".local/share/pnpm"), &["store"], &["pnpm", "pnpx"]),
     cache("YARN_CACHE_FOLDER", "yarn", (XDG, "yarn"), &[""], &["yarn"]),
     cache("GOPATH", "go", ("", "go"), &["bin", "src", "pkg/sumdb"], &["go"]),
@@ -63,6 +63,9 @@ const CACHES: &[Cache] = &[
     cache("GRADLE_USER_HOME", "gradle", ("", ".gradle"),
         &["caches/modules-2", "wrapper", "jdks", "gradle.properties"], &["gradle", "gradlew"]),
 ];
+
+/// Variables that say where a tool puts its output. They pass if commands may write there.
+const OUTPUTS: &[&str] = &["CARGO_TARGET_DIR", "GOBIN", "UV_PROJECT_ENVIRONMENT"];
 
 /// Where `cargo install` and `go install` put programs. They come last on `PATH`.
 const INSTALLED: &[&str] = &["installed/bin", "go/bin"];
@@ -125,6 +128,11 @@ impl Caches {
                 value.push(rest.unwrap_or_default());
                 env.insert(cache.variable.into(), value);
                 mirrors.extend(cache.mirrors(host, &user));
+            }
+        }
+        for (name, value) in OUTPUTS.iter().filter_map(|name| Some((name, host.var(name)?))) {
+            if is_granted(&host.resolve(&host.workspace.join(value))) {
+                env.entry(name.into()).or_insert_with(|| value.to_owned());
             }
         }
         if let Some(path) = env.get_mut(OsStr::new("PATH")) {

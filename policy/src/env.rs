@@ -1,7 +1,7 @@
 //! The environment that a command gets: an allow-list, and what the layers add.
 
 use std::collections::BTreeMap;
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 
 use crate::files::pattern::wildcard;
@@ -24,8 +24,10 @@ const PASSED: &[&str] = &[
     "GIT_SEQUENCE_EDITOR", "GIT_PAGER", "GIT_EXEC_PATH", "EMAIL",
     // C and C++.
     "CC", "CXX", "AR", "LD", "CFLAGS", "CXXFLAGS", "CPPFLAGS", "LDFLAGS", "CPATH", "LIBRARY_PATH",
-    "LD_LIBRARY_PATH", "PKG_CONFIG_PATH", "CMAKE_PREFIX_PATH", "CMAKE_GENERATOR", "NIX_CC",
-    "NIX_CFLAGS_COMPILE", "NIX_LDFLAGS",
+    "LD_LIBRARY_PATH", "PKG_CONFIG_PATH", "CMAKE_PREFIX_PATH", "CMAKE_GENERATOR", "C_INCLUDE_PATH",
+    "CPLUS_INCLUDE_PATH", "CMAKE_BUILD_PARALLEL_LEVEL", "CONDA_BUILD_SYSROOT", "NIX_CC*", "NIX_BINTOOLS*",
+    "NIX_CFLAGS_*", "NIX_LDFLAGS*", "NIX_PKG_CONFIG_*", "NIX_HARDENING_ENABLE", "NIX_LD",
+    "NIX_LD_LIBRARY_PATH",
     // Rust.
     "CARGO_HOME", "CARGO_INCREMENTAL", "CARGO_TERM_*", "CARGO_BUILD_JOBS", "CARGO_BUILD_TARGET",
     "CARGO_PROFILE_*", "CARGO_NET_OFFLINE", "RUSTUP_HOME", "RUSTUP_TOOLCHAIN", "RUSTFLAGS",
@@ -35,15 +37,52 @@ const PASSED: &[&str] = &[
     "PYTHONIOENCODING", "PYTHONUTF8", "PYTHONWARNINGS", "VIRTUAL_ENV", "CONDA_PREFIX", "PYENV_ROOT",
     "PYENV_VERSION", "PIP_INDEX_URL", "PIP_EXTRA_INDEX_URL", "PIP_FIND_LINKS", "PIP_NO_INDEX",
     "PIP_DISABLE_PIP_VERSION_CHECK", "UV_INDEX_URL", "UV_DEFAULT_INDEX", "UV_OFFLINE", "UV_PYTHON",
+    "UV_FIND_LINKS", "UV_NO_INDEX", "UV_LINK_MODE", "UV_NATIVE_TLS", "PIP_DEFAULT_TIMEOUT",
+    "CONDA_DEFAULT_ENV", "OMP_NUM_THREADS",
     // Node.
     "NODE_ENV", "NODE_OPTIONS", "NODE_PATH", "NVM_DIR", "VOLTA_HOME", "NPM_CONFIG_REGISTRY",
     "npm_config_registry",
     // Go.
     "GOROOT", "GOPATH", "GOFLAGS", "GOPROXY", "GOPRIVATE", "GONOSUMDB", "GOSUMDB", "GOTOOLCHAIN",
-    "GOOS", "GOARCH", "GO111MODULE", "CGO_*",
+    "GOOS", "GOARCH", "GO111MODULE", "CGO_*", "GOWORK", "GOEXPERIMENT", "GOMAXPROCS", "GODEBUG",
     // The JVM, and version managers.
-    "JAVA_HOME", "MAVEN_HOME", "M2_HOME", "ASDF_DIR", "ASDF_DATA_DIR", "RBENV_ROOT", "GEM_HOME",
+    "JAVA_HOME", "MAVEN_HOME", "M2_HOME", "GRADLE_HOME", "CLASSPATH",
+    "ASDF_DIR", "ASDF_DATA_DIR", "RBENV_ROOT", "GEM_HOME",
 ];
+
+/// Editors and pagers that wait for a person.
+#[rustfmt::skip]
+const INTERACTIVE: &[&str] = &[
+    "vi", "vim*", "nvim", "gvim", "nano", "pico", "emacs*", "hx", "helix", "kak", "micro", "joe", "ed",
+    "code*", "cursor", "zed", "subl", "kate", "gedit", "editor", "sensible-*", "less", "more", "most",
+];
+
+/// Changes `env` for a command that has no terminal, so that no editor or pager waits. An editor
+/// then fails at once. One that isn't known to be interactive is taken for a script, and stays.
+pub fn unattended(host: &Host, env: &mut BTreeMap<OsString, OsString>) {
+    let waits = |value: &OsString| {
+        let program = value.as_bytes().split(|&byte| byte == b' ').next().unwrap_or_default();
+        let name = program.rsplit(|&byte| byte == b'/').next().unwrap_or_default();
+        INTERACTIVE.iter().any(|pattern| wildcard(pattern, name))
+    };
+    for name in ["EDITOR", "VISUAL", "GIT_EDITOR", "GIT_SEQUENCE_EDITOR", "PAGER", "GIT_PAGER"] {
+        if env.get(OsStr::new(name)).is_some_and(waits) {
+            env.remove(OsStr::new(name));
+        }
+    }
+    let mut defaults = vec![("EDITOR", "false"), ("PAGER", "cat")];
+    // `GIT_EDITOR` would also override a command's own `git -c core.editor=true`.
+    if host.git_editor.as_ref().is_some_and(waits) {
+        defaults.extend([
+            ("GIT_CONFIG_COUNT", "1"),
+            ("GIT_CONFIG_KEY_0", "core.editor"),
+            ("GIT_CONFIG_VALUE_0", "$EDITOR"),
+        ]);
+    }
+    for (name, value) in defaults {
+        env.entry(name.into()).or_insert_with(|| value.into());
+    }
+}
 
 /// The patterns of the variables that pass by default.
 pub fn passed() -> &'static [&'static str] {

@@ -19,6 +19,8 @@ pub struct Host {
     pub git_settings: Vec<PathBuf>,
     /// Each `core.hooksPath` in the user's git configuration, as written there.
     pub git_hooks_paths: Vec<PathBuf>,
+    /// The `core.editor` in the user's git configuration.
+    pub git_editor: Option<OsString>,
     /// Tollgate's own environment.
     pub env: BTreeMap<OsString, OsString>,
     /// Whether Tollgate runs as root.
@@ -58,6 +60,7 @@ impl Host {
             git_directories: Vec::new(),
             git_settings: Vec::new(),
             git_hooks_paths: Vec::new(),
+            git_editor: None,
             env: BTreeMap::new(),
             is_root: true,
             real_path: |path| Some(path.components().collect()),

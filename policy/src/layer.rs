@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::limits::{Amount, Resource};
 use crate::{Credential, Error, text};
 
 /// Where a layer came from. Later sources override the single values of earlier ones.
@@ -95,6 +96,18 @@ pub struct Layer {
     pub env: Vec<String>,
     /// Seconds after which a command is ended.
     pub timeout: Option<f64>,
+    /// Processor time that a command and its descendants may use together.
+    pub max_cpu: Option<Amount>,
+    /// The largest that a command may make any file.
+    pub max_file_size: Option<Amount>,
+    /// How many descriptors each process may have open.
+    pub max_open_files: Option<Amount>,
+    /// How much a command may print.
+    pub max_output: Option<Amount>,
+    /// Memory that a command and its descendants may use together.
+    pub max_memory: Option<Amount>,
+    /// How many processes and threads a command may have at once.
+    pub max_processes: Option<Amount>,
     /// Whether a denial fails a run that would have succeeded.
     pub fail_on_denial: bool,
     /// The credentials that commands may use.
@@ -139,6 +152,12 @@ impl Layer {
             ask: self.ask.clone(),
             deny_net: self.deny_net.iter().flat_map(members).collect(),
             timeout: self.timeout.filter(|&own| below.timeout.is_none_or(|limit| own <= limit)),
+            max_cpu: Resource::Cpu.lowered(self, below),
+            max_file_size: Resource::FileSize.lowered(self, below),
+            max_open_files: Resource::OpenFiles.lowered(self, below),
+            max_output: Resource::Output.lowered(self, below),
+            max_memory: Resource::Memory.lowered(self, below),
+            max_processes: Resource::Processes.lowered(self, below),
             fail_on_denial: self.fail_on_denial,
             ..Self::default()
         }

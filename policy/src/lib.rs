@@ -15,6 +15,7 @@ pub mod git;
 mod host;
 mod layer;
 mod learn;
+pub mod limits;
 mod mask;
 pub mod net;
 pub mod os_path;

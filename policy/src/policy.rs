@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use crate::credential::{self, Grant};
 use crate::files::FileRules;
+use crate::limits::Limits;
 use crate::net::NetRules;
 use crate::{Error, Host, Layer, Reads, Rule, Source, env};
 
@@ -25,6 +26,8 @@ pub struct Policy {
     pub env: BTreeMap<OsString, OsString>,
     /// How long a command may run.
     pub timeout: Option<Duration>,
+    /// What else a command may use.
+    pub limits: Limits,
     /// Whether a denial fails a run that would have succeeded.
     pub fail_on_denial: bool,
 }
@@ -48,6 +51,7 @@ impl Policy {
             reads: last(layers, |layer| layer.reads).map(|(_, reads)| reads).unwrap_or_default(),
             env: env::build(host, layers)?,
             timeout: timeout.transpose()?,
+            limits: Limits::new(layers)?,
             fail_on_denial: layers.iter().any(|(_, layer)| layer.fail_on_denial),
         })
     }

@@ -10,7 +10,7 @@ use crate::files::pattern::{find, name_matches, names};
 const SETTINGS: &[&str] = &[
     ".npmrc", "npmrc", ".yarnrc", ".yarnrc.yml", ".gitconfig*", "gitconfig", "git/config",
     ".cargo/config.toml", ".cargo/config", "pip.conf", "uv.toml", "go/env", ".m2/settings.xml",
-    "gradle.properties",
+    "conf/settings.xml", "gradle.properties",
 ];
 
 /// The ends of the names of keys that hold secrets.

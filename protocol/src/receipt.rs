@@ -2,7 +2,7 @@
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use tollgate_policy::{Effect, Reads};
+use tollgate_policy::{Effect, Reads, Rule};
 
 /// Why a confined process was started.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -52,6 +52,13 @@ pub enum Exit {
     Signal(i32),
     /// It was ended after running for this many milliseconds.
     TimeoutMs(u64),
+    /// It reached a limit, and failed or was ended.
+    Limit {
+        /// The rule that set the limit.
+        rule: Rule,
+        /// The status that a shell would report.
+        status: u8,
+    },
     /// Tollgate failed, and ended the command if it had started.
     Error(String),
 }
@@ -63,6 +70,7 @@ impl Exit {
             Self::Code(code) => code as u8,
             Self::Signal(signal) => 128 + signal as u8,
             Self::TimeoutMs(_) => 124,
+            Self::Limit { status, .. } => status,
             Self::Error(_) => 125,
         }
     }

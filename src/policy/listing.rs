@@ -22,6 +22,8 @@ pub(super) fn of(setup: &Setup) -> Result<String, Box<dyn Error>> {
         "timeout",
         policy.timeout.map_or("none".into(), |limit| format!("{} s", limit.as_secs_f64())),
     );
+    let limits: Vec<_> = policy.limits.rules().map(ToString::to_string).collect();
+    page.field("limits", if limits.is_empty() { "none".to_owned() } else { limits.join(", ") });
     page.field(
         "project",
         match &setup.project {

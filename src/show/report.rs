@@ -166,6 +166,7 @@ fn ending(exit: &Exit) -> String {
         Exit::Code(code) => format!("exit {code}"),
         Exit::Signal(signal) => format!("ended by signal {signal}"),
         Exit::TimeoutMs(_) => "timed out".to_owned(),
+        Exit::Limit { rule, .. } => format!("reached a limit ({rule})"),
         Exit::Error(error) => format!("failed ({error})"),
     }
 }

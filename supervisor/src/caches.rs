@@ -3,6 +3,7 @@
 //! Each workspace has a folder with the file `workspace`, which names it, and the directory
 //! `files`. Commands write in that directory alone, and nothing here follows a link in it.
 
+use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::fs::{self, DirBuilder};
 use std::io;
@@ -88,7 +89,10 @@ impl PrivateCaches {
 ///
 /// They lie in `temporary` if there is no other place, and in read-only mode, which must leave
 /// nothing behind for a later session to run.
-pub(crate) fn attach(setup: &mut Setup, temporary: &Path) -> (Caches, Vec<(OsString, OsString)>) {
+pub(crate) fn attach(
+    setup: &mut Setup,
+    temporary: &Path,
+) -> (Caches, BTreeMap<OsString, OsString>) {
     let Setup { host, directories, layers, policy, .. } = setup;
     let private = PrivateCaches::of(directories, &host.workspace);
     let is_kept = policy.files.read_only.is_none() && private.create().is_ok();
@@ -99,5 +103,5 @@ pub(crate) fn attach(setup: &mut Setup, temporary: &Path) -> (Caches, Vec<(OsStr
     }
     let mut env = policy.env.clone();
     let caches = Caches::new(host, layers, &policy.files, directory, &mut env);
-    (caches, env.into_iter().collect())
+    (caches, env)
 }

@@ -2,7 +2,7 @@
 
 use std::ffi::OsString;
 use std::fs::File;
-use std::io::{self, PipeReader, PipeWriter, Write};
+use std::io::{self, IsTerminal, PipeReader, PipeWriter, Write};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
@@ -14,12 +14,15 @@ use std::time::{Duration, Instant};
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::fs::{MemfdFlags, memfd_create};
+use rustix::process::Signal;
 use tollgate_confine::link::Link;
 use tollgate_confine::messages::{Ending, Order, Plan, Report};
 use tollgate_confine::processes::{self, Fields};
+use tollgate_policy::limits::{Limits, Resource};
 use tollgate_policy::{Reads, text};
 use tollgate_protocol::{Effect, Entry, Exit, Notice, Role, Start};
 
+use crate::limits::{Cgroup, Meter, Tap};
 use crate::tally::Tally;
 use crate::{Doing, Error, Outcome, Session, enforcement, lock, queries};
 
@@ -140,7 +143,25 @@ impl Session {
 
     /// Like [`Self::spawn`], with a keeper that was started ahead.
     pub fn spawn_with(self: &Arc<Self>, keeper: Keeper, launch: Launch) -> Result<Running, Error> {
+        let meter = Meter::new(&self.policy().limits).filter(|_| launch.role == Role::Command);
+        self.spawn_metered(keeper, launch, meter)
+    }
+
+    /// Like [`Self::spawn_with`], for a caller that taps the command's terminal itself.
+    pub(crate) fn spawn_metered(
+        self: &Arc<Self>,
+        keeper: Keeper,
+        launch: Launch,
+        meter: Option<(Meter, Tap)>,
+    ) -> Result<Running, Error> {
         let Launch { role, argv, cwd, env, stdio, timeout } = launch;
+        let limits =
+            if role == Role::Command { self.policy().limits.clone() } else { Limits::default() };
+        let cgroup = Cgroup::create(&limits)?;
+        let (meter, stdio) = match meter {
+            Some((meter, tap)) => (Some(meter), tap.insert(stdio).doing("count the output")?),
+            None => (None, stdio),
+        };
         let reads = if role == Role::Command { self.policy().reads } else { Reads::Watched };
         let start = Start {
             role,
@@ -165,7 +186,7 @@ impl Session {
         let plan = Plan {
             argv,
             env: self
-                .env_for(role)
+                .env_for(role, stdio.iter().any(IsTerminal::is_terminal))
                 .into_iter()
                 .chain([("PWD".into(), cwd.clone().into())])
                 .chain(env)
@@ -176,6 +197,8 @@ impl Session {
             reads,
             repository: self.repository.iter().map(Into::into).collect(),
             timeout,
+            limits,
+            cgroup: cgroup.as_ref().map(|cgroup| cgroup.0.clone().into()),
         };
         let [stdin, stdout, stderr] = stdio.each_ref().map(AsFd::as_fd);
         let files = [stdin, stdout, stderr, spool_file.as_fd(), names.as_fd()];
@@ -198,7 +221,8 @@ impl Session {
         let mut commands = lock(&self.commands);
         // If the keeper has died, the monitor finds the link closed and reports that.
         let _ = command.link.send(&plan, &files);
-        let monitor = Monitor { command: Arc::clone(&command), process, notify, timeout };
+        let monitor =
+            Monitor { command: Arc::clone(&command), process, notify, timeout, meter, cgroup };
         let monitor = thread::Builder::new().spawn(|| monitor.run()).doing("start a thread")?;
         commands.push(Arc::clone(&command));
         Ok(Running { command, suspensions, monitor })
@@ -210,17 +234,31 @@ struct Monitor {
     command: Arc<Command>,
     process: Child,
     notify: PipeWriter,
+    meter: Option<Meter>,
+    cgroup: Option<Cgroup>,
     timeout: Option<Duration>,
 }
 
 impl Monitor {
     fn run(mut self) -> Outcome {
         let (command, started) = (Arc::clone(&self.command), Instant::now());
-        let exit = match self.follow() {
+        let ending = self.follow().map(|ending| match ending {
+            Ending::Code(_) | Ending::Signal(_)
+                if self.meter.as_ref().is_some_and(Meter::ended_over) =>
+            {
+                Ending::Limit(Resource::Output, 128 + Signal::KILL.as_raw() as u8)
+            }
+            ending => ending,
+        });
+        let exit = match ending {
             Ok(Ending::Code(code)) => Exit::Code(code),
             Ok(Ending::Signal(signal)) => Exit::Signal(signal),
             Ok(Ending::Timeout) => {
                 Exit::TimeoutMs(self.timeout.unwrap_or_default().as_millis() as u64)
+            }
+            Ok(Ending::Limit(resource, status)) => {
+                let rule = command.session.policy().limits.rule(resource).cloned();
+                rule.map_or(Exit::Code(status.into()), |rule| Exit::Limit { rule, status })
             }
             Ok(Ending::Error(cause)) => Exit::Error(cause),
             Err(error) => Exit::Error(format!(
@@ -233,6 +271,7 @@ impl Monitor {
             let _ = self.process.wait();
             end_orphans();
         }
+        drop(self.cgroup);
         command.session.gate.finish(command.receipt);
         let outcome = lock(&command.tally).finish(&command, exit, started.elapsed());
         let _ = self.process.wait();
@@ -243,6 +282,9 @@ impl Monitor {
     fn follow(&mut self) -> io::Result<Ending> {
         let command = &self.command;
         loop {
+            if self.meter.as_ref().is_some_and(Meter::is_over) {
+                command.stop();
+            }
             let mut link = [PollFd::new(&command.link, PollFlags::IN)];
             if rustix::io::retry_on_intr(|| poll(&mut link, Some(&DRAIN_INTERVAL)))? == 0 {
                 lock(&command.tally).drain(command);

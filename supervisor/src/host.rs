@@ -81,6 +81,7 @@ pub(crate) fn discover(named: Option<&Path>, directories: &Directories) -> Resul
         sealed: Vec::new(),
         git_settings: Vec::new(),
         git_hooks_paths: Vec::new(),
+        git_editor: None,
         env: std::env::vars_os().collect(),
         is_root: rustix::process::geteuid().is_root(),
         real_path,
@@ -122,6 +123,7 @@ fn read_git_config(host: &mut Host, file: &Path, depth: usize) {
             | "init.templatedir" => {
                 host.git_settings.push(host.absolute(Path::new(""), value));
             }
+            "core.editor" => host.git_editor = Some(value.into()),
             "core.hookspath" => {
                 let hooks = host.absolute(Path::new(""), value);
                 host.git_settings.push(hooks.clone());

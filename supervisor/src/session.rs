@@ -1,6 +1,6 @@
 //! A session: one policy, one journal, and the commands that run under them.
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU32, AtomicU64, Ordering};
@@ -38,7 +38,7 @@ pub struct Session {
     pub(crate) denials: AtomicU64,
     pub(crate) caches: Caches,
     /// The policy's environment, with the variables that lead to the private caches.
-    command_env: Vec<(OsString, OsString)>,
+    command_env: BTreeMap<OsString, OsString>,
     temporary: PathBuf,
 }
 
@@ -179,9 +179,13 @@ impl Session {
     }
 
     /// The environment that a process in `role` starts from.
-    pub(crate) fn env_for(&self, role: Role) -> Vec<(OsString, OsString)> {
+    pub(crate) fn env_for(&self, role: Role, has_terminal: bool) -> Vec<(OsString, OsString)> {
         if role == Role::Command {
-            return self.command_env.clone();
+            let mut env = self.command_env.clone();
+            if !has_terminal {
+                tollgate_policy::env::unattended(&self.setup.host, &mut env);
+            }
+            return env.into_iter().collect();
         }
         let env = self.policy().env.iter().filter(|_| role != Role::Agent);
         env.map(|(name, value)| (name.clone(), value.clone())).collect()

@@ -131,3 +131,11 @@ fn read_only_mode_leaves_nothing_for_a_later_session() {
     world.confined().flags(["--mode", "read-only"]).sh(&script).succeeds().prints("1\n");
     world.confined().sh(&as_cargo("ls")).succeeds().prints("index\nsrc\n");
 }
+
+#[test]
+fn an_empty_git_file_can_be_opened_but_not_filled() {
+    let world = World::new();
+    world.confined().sh("mkdir -p $UV_CACHE_DIR/sdists; : >>$UV_CACHE_DIR/sdists/.git").succeeds();
+    let again = "cd $UV_CACHE_DIR; : >>$PWD/sdists/.git; echo gitdir: x >>$PWD/sdists/.git; cat sdists/.git";
+    world.confined().sh(again).succeeds().prints("").omits("tollgate:");
+}

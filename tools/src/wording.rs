@@ -23,6 +23,7 @@ fn describe_run(tool: &Tool, ran: &Ran) -> String {
         Exit::Code(code) => is_shell.then(|| format!("[exit status {code}]")),
         Exit::Signal(signal) => Some(format!("[ended by signal {signal}]")),
         Exit::TimeoutMs(ms) => Some(format!("[timed out after {} s]", *ms as f64 / 1000.0)),
+        Exit::Limit { rule, .. } => Some(format!("[reached a limit of the sandbox: {rule}]")),
         Exit::Error(message) => Some(format!("[the sandbox failed: {message}]")),
     });
     // A file tool that worked has already said what it left out.

@@ -122,6 +122,11 @@ impl Domain {
         (&mut self.ruleset).add_rule(rule).map(drop).step("add a Landlock rule")
     }
 
+    /// Allows removing empty directories beneath `path`, as a keeper does with its cgroup.
+    pub(crate) fn allow_removing_directories(&mut self, path: &Path) -> Result<(), Error> {
+        open(path).map_or(Ok(()), |handle| self.allow(handle, AccessFs::RemoveDir.into()))
+    }
+
     /// Confines this thread, and all that it starts.
     pub(crate) fn enter(self) -> Result<(), Error> {
         self.ruleset.restrict_self().map(drop).step("enter a Landlock domain")

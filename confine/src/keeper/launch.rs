@@ -19,6 +19,7 @@ use tollgate_policy::{Reads, text};
 use super::Keeper;
 use super::files::lock::NameLock;
 use super::files::mirrors::Mirrors;
+use super::limits::Limiter;
 use super::record::Record;
 use super::supervisor::Supervisor;
 use super::terminals::Terminals;
@@ -51,7 +52,12 @@ pub(super) fn launch(
     let repository = plan.repository.into_iter().map(PathBuf::from).collect();
     let inspector = Inspector::new(plan.rules, repository, Box::new(Arc::clone(supervisor)));
     let direct = (plan.reads == Reads::Direct).then(|| direct::readable(&inspector)).transpose()?;
-    let domains = Domains::new(abi, &inspector.rules, stdio[0].as_fd(), direct.as_deref())?;
+    let mut domains = Domains::new(abi, &inspector.rules, stdio[0].as_fd(), direct.as_deref())?;
+    let cgroup = plan.cgroup.map(PathBuf::from);
+    if let Some(parent) = cgroup.as_ref().and_then(|cgroup| cgroup.parent()) {
+        domains.keeper.allow_removing_directories(parent)?;
+    }
+    let limiter = Limiter::new(plan.limits, cgroup)?;
     let table = Table::new();
     let keeper = getpid().as_raw_pid() as u32;
     let setting = Setting { reads: plan.reads, landlock_abi: abi, keeper };
@@ -65,7 +71,7 @@ pub(super) fn launch(
     std::env::set_current_dir(&plan.cwd).step("enter the working directory")?;
     let (near, far) = Link::pair().step("create a socket pair")?;
     let child = Child { command, domain: domains.command, filter, link: far };
-    let pid = sys::fork(|| child.run(terminal.as_ref())).step("start a process")?;
+    let pid = sys::fork(|| child.run(terminal.as_ref(), &limiter)).step("start a process")?;
     let (confined, mut files): (Result<(), String>, _) =
         near.receive().step("confine the command")?;
     confined.map_err(Error::Refused)?;
@@ -81,6 +87,7 @@ pub(super) fn launch(
         table,
         supervisor: Arc::clone(supervisor),
         inspector,
+        limiter,
         record: Record::new(spool.into()),
         names: NameLock::new(lock),
         stdin: stdin_id,
@@ -107,8 +114,9 @@ struct Child {
 
 impl Child {
     /// Returns only on failure, with the status that a shell would give.
-    fn run(mut self, terminal: Option<&OwnedFd>) -> i32 {
-        let listener = match confine(terminal, self.domain, &self.filter) {
+    fn run(mut self, terminal: Option<&OwnedFd>, limiter: &Limiter) -> i32 {
+        let confined = confine(terminal, self.domain, &self.filter);
+        let listener = match confined.and_then(|listener| limiter.enter().map(|()| listener)) {
             Ok(listener) => listener,
             Err(error) => {
                 let _ = self.link.send(&Err::<(), _>(error.to_string()), &[]);

@@ -10,8 +10,10 @@ use rustix::io::Errno;
 use rustix::process::{
     Pid, Signal, WaitOptions, getpid, kill_process_group, set_child_subreaper, setsid, wait,
 };
+use tollgate_policy::limits::Resource;
 
 use super::Keeper;
+use super::limits::Clock;
 use crate::messages::{Ending, Order, Report};
 use crate::{Error, Step, processes, sys};
 
@@ -40,16 +42,21 @@ pub(super) fn follow(
     let link = keeper.supervisor.link();
     let mut deadline = timeout.and_then(|timeout| Instant::now().checked_add(timeout));
     let mut is_late = false;
+    let mut clock = keeper.limiter.clock();
     let send = |signal| kill_process_group(command, signal).unwrap_or_default();
     loop {
         let left = deadline.map(|deadline| deadline.saturating_duration_since(Instant::now()));
+        let is_due = left.is_some_and(|left| left.is_zero());
+        let left = left.into_iter().chain(clock.as_ref().map(Clock::next_look)).min();
         let left = left.and_then(|left| Timespec::try_from(left).ok());
         let mut sources =
             [signals.as_fd(), link.as_fd()].map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN));
-        if rustix::io::retry_on_intr(|| poll(&mut sources, left.as_ref()))
-            .step("wait for the command")?
-            == 0
-        {
+        rustix::io::retry_on_intr(|| poll(&mut sources, left.as_ref()))
+            .step("wait for the command")?;
+        if clock.as_mut().is_some_and(Clock::is_spent) {
+            return Ok(Ending::Limit(Resource::Cpu, 128 + libc::SIGXCPU as u8));
+        }
+        if is_due {
             if is_late {
                 return Ok(Ending::Timeout);
             }

@@ -11,6 +11,7 @@ pub(crate) mod ioctl;
 pub(crate) mod ipc;
 mod launch;
 mod life;
+mod limits;
 pub(crate) mod net;
 pub(crate) mod process;
 mod record;
@@ -44,6 +45,7 @@ pub(crate) struct Keeper {
     table: Table,
     supervisor: Arc<Supervisor>,
     inspector: Inspector,
+    limiter: limits::Limiter,
     record: record::Record,
     names: files::lock::NameLock,
     /// The command's standard input, which it may open again for reading and in no other way.
@@ -130,6 +132,7 @@ fn run(supervisor: &Arc<Supervisor>) -> std::result::Result<Ending, Error> {
     let ending =
         serve::start(keeper).and_then(|()| life::follow(keeper, command, &signals, timeout));
     life::end_tree();
+    let ending = ending.map(|ending| keeper.limiter.finish(ending));
     keeper.ipc.remove_all();
     net::finish(keeper);
     git::finish(keeper);

@@ -84,47 +84,72 @@ impl FileRules {
         caches::readable(host).for_each(|path| self.add_toolchain(host, &path));
         host.git_settings.iter().for_each(|path| self.add_toolchain(host, path));
 
-        let mut prefixes: Vec<PathBuf> = defaults::PREFIX_VARIABLES
-            .iter()
-            .filter_map(|name| Some(host.var(name)?.into()))
-            .collect();
-        for directory in std::env::split_paths(host.var("PATH").unwrap_or_default()) {
-            if self.root_of(&directory).is_none_or(|root| root.zone == Zone::Shared) {
-                self.add_toolchain(host, &directory);
-                prefixes.extend(
-                    directory.parent().filter(|_| directory.ends_with("bin")).map(Into::into),
-                );
-            }
-        }
-        // A project has a `bin` too, but is no toolchain: its `src` stays closed.
-        let is_toolchain = |prefix: &Path| {
-            let has = |name: &str| (host.real_path)(&prefix.join(name)).is_some();
-            prefix != host.home && prefix != host.home.join(".local") && has("lib") && !has(".git")
-        };
-        for prefix in prefixes.iter().filter(|prefix| is_toolchain(prefix)) {
-            for part in defaults::PREFIX_PARTS {
-                self.add_toolchain(host, &prefix.join(part));
-            }
+        let listed = |name: &str| std::env::split_paths(host.var(name).unwrap_or_default());
+        let mut prefixes: Vec<PathBuf> =
+            defaults::PREFIX_VARIABLES.iter().flat_map(|name| listed(name)).collect();
+        prefixes.extend(defaults::HOME_PREFIXES.iter().map(|name| host.home.join(name)));
+        let in_bin =
+            |directory: &PathBuf| directory.ends_with("bin") || directory.ends_with("condabin");
+        prefixes.extend(listed("PATH").filter(in_bin).filter_map(|bin| Some(bin.parent()?.into())));
+        prefixes.iter().for_each(|prefix| self.add_prefix(host, prefix, true));
+
+        // These can name any directory, so `.env` files and private keys stay hidden in them.
+        for path in defaults::PATH_VARIABLES.iter().chain(&["PATH"]).flat_map(|name| listed(name)) {
+            let packages = path.parent().filter(|_| path.ends_with("node_modules/.bin"));
+            packages.into_iter().for_each(|packages| self.add_toolchain(host, packages));
+            self.add_readable(host, &path, Zone::Guarded);
         }
     }
 
-    /// Makes `path` readable, unless it is already, or a command could have chosen where it leads.
-    fn add_toolchain(&mut self, host: &Host, path: &Path) {
-        if path.is_relative() || path.starts_with(&host.workspace) {
+    /// Opens the parts of `prefix` that a toolchain has, and with `follow` those of the Python
+    /// that it rests on.
+    fn add_prefix(&mut self, host: &Host, prefix: &Path, follow: bool) {
+        let Some(prefix) = self.unopened(host, prefix) else { return };
+        let has = |name: &str| (host.real_path)(&prefix.join(name)).is_some();
+        let kind = defaults::PREFIX_KINDS.iter().find(|(mark, _)| has(mark));
+        let is_plain = || has("lib") && !defaults::PROJECT_MARKS.iter().any(|mark| has(mark));
+        if prefix == host.home.join(".local") || (kind.is_none() && !is_plain()) {
             return;
         }
-        let Some(path) = (host.real_path)(path) else { return };
+        for part in defaults::PREFIX_PARTS.iter().chain(kind.map_or(&[][..], |(_, parts)| parts)) {
+            self.add_toolchain(host, &prefix.join(part));
+        }
+        let python = (host.real_path)(&prefix.join("bin/python")).filter(|_| follow);
+        if let Some(base) = python.as_ref().and_then(|python| python.ancestors().nth(2)) {
+            self.add_prefix(host, base, false);
+        }
+    }
+
+    fn add_toolchain(&mut self, host: &Host, path: &Path) {
+        self.add_readable(host, path, Zone::Toolchain);
+    }
+
+    fn add_readable(&mut self, host: &Host, path: &Path, zone: Zone) {
+        if let Some(path) = self.unopened(host, path) {
+            let rule = Rule::fixed("default:toolchain");
+            self.add_root(Root { path, zone, writable: false, rule });
+        }
+    }
+
+    /// Where `path` leads, unless that is readable already or too much to open, or a command could
+    /// have chosen it.
+    fn unopened(&self, host: &Host, path: &Path) -> Option<PathBuf> {
+        let is_theirs = |path: &Path| {
+            path.starts_with(&host.workspace) || host.sealed.iter().any(|it| path.starts_with(it))
+        };
+        if path.is_relative() || is_theirs(path) {
+            return None;
+        }
+        let path = (host.real_path)(path)?;
         let is_known = self.root_of(&path).is_some_and(|root| match root.zone {
             Zone::System => !path.starts_with(&host.home),
             zone => zone != Zone::Shared,
         });
         let is_too_wide = host.home.starts_with(&path)
+            || host.workspace.starts_with(&path)
             || self.roots.iter().any(|root| root.zone == Zone::Shared && root.path == path)
             || self.secrets.iter().any(|secret| path.starts_with(&secret.path));
-        if !is_known && !is_too_wide && !path.starts_with(&host.workspace) {
-            let rule = Rule::fixed("default:toolchain");
-            self.add_root(Root { path, zone: Zone::Toolchain, writable: false, rule });
-        }
+        (!is_known && !is_too_wide && !is_theirs(&path)).then_some(path)
     }
 
     fn add_workspace(&mut self, host: &Host) {

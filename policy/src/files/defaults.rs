@@ -49,24 +49,49 @@ pub const TOOLCHAINS: &[(&str, &str, &[&str])] = &[
     ("", ".sdkman", &["candidates"]),
     ("", ".m2", &["settings.xml", "toolchains.xml"]),
     ("", ".bun", &["bin", "install"]),
-    ("", ".local", &["bin", "lib", "pipx"]),
-    ("XDG_DATA_HOME", ".local/share", &["uv/python", "uv/tools", "pipx", "pnpm", "mise", "fnm"]),
+    ("", ".local", &["bin", "lib", "include", "pipx"]),
+    ("XDG_DATA_HOME", ".local/share", &["uv/python", "pipx", "pnpm", "mise", "fnm"]),
     ("XDG_CONFIG_HOME", ".config",
-        &["git/config", "git/ignore", "git/attributes", "pip/pip.conf", "uv/uv.toml", "go/env"]),
-    ("", "", &[".gitconfig", ".npmrc", ".pip/pip.conf", ".terminfo", ".tool-versions"]),
+        &["git/config", "git/ignore", "git/attributes", "pip/pip.conf", "uv/uv.toml", "go/env",
+          "uv/.python-version", "ccache/ccache.conf", "pnpm/rc", "rustfmt"]),
+    ("", "", &[".gitconfig", ".npmrc", ".yarnrc", ".pip/pip.conf", ".terminfo", ".tool-versions",
+        ".python-version", ".nvmrc", ".editorconfig", ".rustfmt.toml"]),
 ];
 
-/// What is readable beside a `bin` directory on `PATH`, or under one of [`PREFIX_VARIABLES`].
+/// What is readable of a *prefix*: the directory above a `bin` on `PATH`, or one that is named below.
+pub const PREFIX_PARTS: &[&str] = &["bin", "lib", "lib64", "libexec", "include", "share"];
+
+/// Entries that show a prefix to be a toolchain, and what else is then readable. Conda's
+/// `conda-meta` and `etc` are left out, since channel tokens and variables are kept there.
 #[rustfmt::skip]
-pub const PREFIX_PARTS: &[&str] = &[
-    "bin", "lib", "lib64", "libexec", "include", "share", "ssl", "pyvenv.cfg",
-    "pkg", "src", "go.env", "VERSION", // Go
-    "conf", "boot", "jmods", "release", // Java and Maven
+pub const PREFIX_KINDS: &[(&str, &[&str])] = &[
+    ("pyvenv.cfg", &["pyvenv.cfg"]),
+    ("conda-meta", &["ssl", "go", "compiler_compat", "x86_64-conda-linux-gnu", "aarch64-conda-linux-gnu"]),
+    ("pkg/tool", &["pkg", "src", "api", "misc", "go.env", "VERSION"]),
+    ("bin/java", &["conf", "jmods", "jre", "release"]),
+    ("bin/m2.conf", &["conf", "boot"]),
 ];
 
-/// Variables that name where a toolchain is installed.
-pub const PREFIX_VARIABLES: &[&str] =
-    &["VIRTUAL_ENV", "CONDA_PREFIX", "JAVA_HOME", "MAVEN_HOME", "M2_HOME"];
+/// Entries that show any other prefix to be a project, which has a `bin` and a `lib` too.
+pub const PROJECT_MARKS: &[&str] = &[".git", "src", "package.json", "Gemfile", "pyproject.toml"];
+
+/// Variables that name a prefix.
+#[rustfmt::skip]
+pub const PREFIX_VARIABLES: &[&str] = &[
+    "VIRTUAL_ENV", "CONDA_PREFIX", "PYTHONHOME", "JAVA_HOME", "MAVEN_HOME", "M2_HOME", "GRADLE_HOME",
+];
+
+/// Prefixes in the home directory that a virtual environment in the workspace may rest on.
+pub const HOME_PREFIXES: &[&str] = &["miniconda3", "miniforge3", "anaconda3", "mambaforge"];
+
+/// Variables that list files or directories which tools must read.
+#[rustfmt::skip]
+pub const PATH_VARIABLES: &[&str] = &[
+    "SSL_CERT_FILE", "SSL_CERT_DIR", "CURL_CA_BUNDLE", "REQUESTS_CA_BUNDLE", "GIT_SSL_CAINFO",
+    "NODE_EXTRA_CA_CERTS", "NIX_SSL_CERT_FILE", "PIP_CERT", "CARGO_HTTP_CAINFO", "PIP_FIND_LINKS",
+    "UV_FIND_LINKS", "TERMINFO", "TERMINFO_DIRS", "TZDIR", "LOCALE_ARCHIVE", "GIT_EXEC_PATH", "CPATH",
+    "C_INCLUDE_PATH", "CPLUS_INCLUDE_PATH", "LIBRARY_PATH", "LD_LIBRARY_PATH", "PKG_CONFIG_PATH",
+];
 
 /// Places in the home directory that stay hidden when a grant covers them without naming them.
 #[rustfmt::skip]

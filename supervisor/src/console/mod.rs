@@ -5,7 +5,7 @@
 
 mod filter;
 mod prompt;
-mod relay;
+pub(crate) mod relay;
 mod terminal;
 
 use std::ffi::OsString;
@@ -27,6 +27,7 @@ use tollgate_protocol::Role;
 
 pub use terminal::Terminal;
 
+use crate::limits::{Meter, Tap};
 use crate::{Doing, Error, Keeper, Launch, Outcome, Running, Session};
 
 /// The signals that are meant for the command.
@@ -64,10 +65,13 @@ impl Console {
     ) -> Result<Outcome, Error> {
         let mut relays = Vec::new();
         let run = || {
-            let stdio = self.streams(session, &mut relays).doing("set up the command's streams")?;
+            let meter = Meter::new(&session.policy().limits);
+            let tap = meter.as_ref().map(|(_, tap)| tap.clone());
+            let stdio =
+                self.streams(session, tap, &mut relays).doing("set up the command's streams")?;
             let timeout = session.policy().timeout;
             let launch = Launch { role: Role::Command, argv, cwd, env, stdio, timeout };
-            let running = session.spawn_with(keeper, launch)?;
+            let running = session.spawn_metered(keeper, launch, meter)?;
             if self.follow(&running).is_err() {
                 running.command().stop();
             }
@@ -84,10 +88,14 @@ impl Console {
     fn streams(
         &self,
         session: &Arc<Session>,
+        tap: Option<Tap>,
         relays: &mut Vec<JoinHandle<()>>,
     ) -> io::Result<[OwnedFd; 3]> {
-        let private =
-            self.terminal.as_ref().map(|terminal| terminal.attach(session, relays)).transpose()?;
+        let private = self
+            .terminal
+            .as_ref()
+            .map(|terminal| terminal.attach(session, tap, relays))
+            .transpose()?;
         let replaced = |own: BorrowedFd<'_>| private.as_ref().filter(|_| own.is_terminal());
         let mut output = |own: BorrowedFd<'static>| match replaced(own) {
             Some(private) => private.try_clone(),

@@ -26,7 +26,7 @@ fn patiently<T>(
 
 /// Hands each piece of `source` to `sink`, until either ends. Closing `source` then gives its
 /// writer the broken pipe that it would have had.
-fn each(source: BorrowedFd<'_>, mut sink: impl FnMut(&[u8]) -> Result<()>) {
+pub(crate) fn each(source: BorrowedFd<'_>, mut sink: impl FnMut(&[u8]) -> Result<()>) {
     let mut buffer = vec![0; BUFFER];
     while let Ok(length @ 1..) =
         patiently(source, PollFlags::IN, || rustix::io::read(source, &mut buffer[..]))
@@ -48,7 +48,7 @@ pub(super) fn each_masked(
     let _ = sink(&session.mask().stream(&mut held, None));
 }
 
-pub(super) fn write_all(sink: BorrowedFd<'_>, mut bytes: &[u8]) -> Result<()> {
+pub(crate) fn write_all(sink: BorrowedFd<'_>, mut bytes: &[u8]) -> Result<()> {
     while !bytes.is_empty() {
         bytes = &bytes[patiently(sink, PollFlags::OUT, || rustix::io::write(sink, bytes))?..];
     }

@@ -16,6 +16,7 @@ use rustix::termios::{
 
 use super::filter::Filter;
 use super::relay;
+use crate::limits::Tap;
 use crate::{Session, lock};
 
 /// Nothing tells a background job that it is in the foreground again, so it looks this often.
@@ -67,6 +68,7 @@ impl Terminal {
     pub(super) fn attach(
         self: &Arc<Self>,
         session: &Arc<Session>,
+        tap: Option<Tap>,
         relays: &mut Vec<JoinHandle<()>>,
     ) -> io::Result<OwnedFd> {
         let flags = OpenptFlags::RDWR | OpenptFlags::NOCTTY | OpenptFlags::CLOEXEC;
@@ -80,7 +82,7 @@ impl Terminal {
         self.master.get_or_init(|| master);
         self.refresh();
         let (output, input, session) = (Arc::clone(self), Arc::clone(self), Arc::clone(session));
-        relays.push(thread::Builder::new().spawn(move || output.relay_output(&session))?);
+        relays.push(thread::Builder::new().spawn(move || output.relay_output(&session, tap))?);
         thread::Builder::new().spawn(move || input.relay_input())?;
         Ok(slave)
     }
@@ -150,7 +152,7 @@ impl Terminal {
         result
     }
 
-    fn relay_output(&self, session: &Session) {
+    fn relay_output(&self, session: &Session, tap: Option<Tap>) {
         let Some(master) = self.master.get() else { return };
         let mut shown = Vec::new();
         relay::each_masked(session, master.as_fd(), |bytes| {
@@ -158,7 +160,11 @@ impl Terminal {
             let _ = self.match_modes(&mut state);
             let is_raw = state.cooked.is_some();
             shown.clear();
-            state.filter.feed(bytes, is_raw, &mut shown);
+            state.filter.feed(
+                tap.as_ref().map_or(bytes, |tap| tap.pass(bytes)),
+                is_raw,
+                &mut shown,
+            );
             // The master stays open, so a command must not be left blocked on a dead terminal.
             let _ = relay::write_all(self.screen, &shown);
             Ok(())

@@ -6,6 +6,7 @@ use rustix::fs::{
 };
 use rustix::io::{Errno, Result};
 use rustix::path::DecInt;
+use rustix::process::{Pid, Signal, kill_process};
 use tollgate_policy::files::Access;
 use tollgate_policy::{Op, Verdict};
 
@@ -14,6 +15,7 @@ use super::replace::unshare;
 use super::resolve::Lookup;
 use crate::keeper::{Call, Outcome, Reply};
 use crate::object::{Object, descriptors};
+use crate::processes;
 
 /// Judges a change to what `lookup` leads to, and has `action` make it.
 pub(crate) fn change(
@@ -48,7 +50,15 @@ pub(crate) fn truncate(call: &Call<'_>, lookup: Lookup, length: u64) -> Outcome 
         return Err(if object.stat.is_directory() { Errno::ISDIR } else { Errno::INVAL }.into());
     }
     change_object(call, Op::Write, object, Some("truncated".to_owned()), |file| {
-        ftruncate(file.reopen(OFlags::WRONLY)?, length)
+        let opened = file.reopen(OFlags::WRONLY)?;
+        // The kernel would hold this to the keeper's limit, not to the caller's.
+        let limit = processes::file_size_limit(call.pid);
+        if length > file.stat.size && limit.is_some_and(|limit| length > limit) {
+            call.confirm()?;
+            Pid::from_raw(call.pid as i32).map_or(Ok(()), |pid| kill_process(pid, Signal::XFSZ))?;
+            return Err(Errno::FBIG);
+        }
+        ftruncate(opened, length)
     })
 }
 

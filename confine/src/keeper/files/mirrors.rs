@@ -67,6 +67,14 @@ pub(crate) enum Intent {
 }
 
 impl Call<'_> {
+    /// Whether `lookup` names an empty `.git` file in the private caches. uv keeps one to stop
+    /// git's search for a repository, and opens it for writing on each start, to no end.
+    pub(crate) fn is_git_stop(&self, lookup: &Lookup) -> bool {
+        let path = lookup.as_path();
+        beneath(path, &self.keeper.mirrors.directory).is_some_and(|it| it.ends_with(".git"))
+            && self.object(lookup).is_ok_and(|it| it.stat.is_regular() && it.stat.size == 0)
+    }
+
     /// Readies the private caches for `intent`. The name lock must not be held.
     pub(crate) fn ready(&self, lookup: &Lookup, intent: Intent) {
         let (keeper, mirrors) = (self.keeper, &self.keeper.mirrors);
@@ -163,6 +171,7 @@ fn copy(keeper: &Keeper, source: &Object, entry: &Entry) -> Result<()> {
     if !source.stat.is_regular() || keeper.inspector.has_tokens(source) {
         return Err(Errno::ACCESS);
     }
+    keeper.limiter.permit_copy(source.stat.size)?;
     install(entry, File::from(source.reopen(OFlags::RDONLY)?), source.stat.mode).map(drop)
 }
 

@@ -32,7 +32,10 @@ pub(crate) fn open(call: &Call<'_>, lookup: Lookup, flags: i32, mode: u32) -> Ou
         _ => Intent::Read,
     };
     call.ready(&lookup, intent);
-    if flags.intersects(OFlags::TMPFILE - OFlags::DIRECTORY) {
+    if intent == Intent::Change && call.is_git_stop(&lookup) {
+        // A `.git` file is protected, so the caller gets a descriptor that it can't write to.
+        Ok(give(serve(b"")?, flags))
+    } else if flags.intersects(OFlags::TMPFILE - OFlags::DIRECTORY) {
         open_unnamed(call, &lookup, flags, mode).map(|file| give(file, flags))
     } else if flags.contains(OFlags::CREATE) {
         open_or_create(call, &lookup, flags, mode)

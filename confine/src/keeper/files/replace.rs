@@ -47,6 +47,7 @@ pub(super) fn unshare(keeper: &Keeper, object: Object) -> Result<Object> {
     if !is_still_there || !object.stat.is_regular() {
         return Err(Errno::BUSY);
     }
+    keeper.limiter.permit_copy(object.stat.size)?;
     let original = fstat(&object)?;
     let copy = install(&entry, File::from(object.reopen(OFlags::RDONLY)?), object.stat.mode)?;
     // Only root can keep the owner. Anyone else ends up owning the copy, as with `sed -i`.
