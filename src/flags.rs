@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
+use tollgate_policy::credential::Ssh;
 use tollgate_policy::limits::Amount;
 use tollgate_policy::{Layer, Mode, Reads};
 use tollgate_supervisor::{Error, Setup};
@@ -43,6 +44,9 @@ pub(crate) struct PolicyFlags {
     /// Let commands use a credential from the configuration, without seeing its secret
     #[arg(long, value_name = "NAME")]
     credential: Vec<String>,
+    /// Let commands sign with the keys in your ssh-agent, and read known_hosts
+    #[arg(long, value_parser = either(("ask", Ssh::Ask), ("allow", Ssh::Allow)))]
+    ssh: Option<Ssh>,
     /// Who judges reads. `direct` is faster, but can't hide single files
     #[arg(long, value_parser = either(("watched", Reads::Watched), ("direct", Reads::Direct)))]
     reads: Option<Reads>,
@@ -107,6 +111,7 @@ impl PolicyFlags {
             resolve: self.resolve,
             env: self.env,
             credential: self.credential,
+            ssh: self.ssh,
             reads: self.reads,
             mode: self.mode,
             timeout: self.timeout,

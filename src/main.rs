@@ -1,7 +1,9 @@
 //! The `tollgate` binary: parses the command line and wires the crates together.
 
 mod cache;
+mod demo;
 mod doctor;
+mod exec;
 mod flags;
 mod log;
 mod policy;
@@ -36,6 +38,8 @@ struct Cli {
 enum Command {
     /// Run a command confined, and leave a receipt
     Run(run::Args),
+    /// Give a confined agent one task, unattended
+    Exec(exec::Args),
     /// List the workspace's sessions
     Log(log::Args),
     /// Show what a session did and tried
@@ -48,6 +52,8 @@ enum Command {
     Cache(cache::Command),
     /// Find out what this host can enforce, by trying it
     Doctor(doctor::Args),
+    /// Watch a scripted model work under real confinement, offline
+    Demo(demo::Args),
 }
 
 fn main() -> ExitCode {
@@ -81,6 +87,8 @@ fn dispatch(Cli { workspace, command }: Cli) -> Status {
     };
     match command {
         Command::Run(args) => run::run(args, workspace),
+        Command::Exec(args) => Ok(exec::run(args, workspace)),
+        Command::Demo(args) => demo::run(&args),
         Command::Log(args) => record().and_then(|(store, path)| log::run(&args, &store, &path)),
         Command::Show(args) => record().and_then(|(store, path)| show::run(&args, &store, &path)),
         Command::Policy(command) => policy::run(command, workspace),

@@ -11,6 +11,7 @@ impl Effect {
         }
         let flag = match (self.op, self.rule.key()) {
             (_, "mode") => return Some("--mode workspace".to_owned()),
+            (Op::Credential, "ssh") => return Some("--ssh allow".to_owned()),
             _ if !self.rule.is_default() && !self.rule.as_str().starts_with("answer:") => {
                 return None;
             }

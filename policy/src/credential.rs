@@ -1,6 +1,7 @@
 //! A secret that stays with the supervisor, and the requests that it may be added to.
 
 mod route;
+mod ssh;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
@@ -9,6 +10,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 pub use route::Route;
+pub use ssh::{Ssh, SshRules};
 
 use crate::files::Anchor;
 use crate::policy::last;

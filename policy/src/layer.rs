@@ -114,6 +114,8 @@ pub struct Layer {
     pub credential: Vec<String>,
     /// The definitions of credentials, by name.
     pub credentials: BTreeMap<String, Credential>,
+    /// Whether commands get signatures from the user's ssh-agent.
+    pub ssh: Option<crate::credential::Ssh>,
     /// The agent's model, as `PROVIDER/NAME`.
     pub model: Option<String>,
     /// Where the model is served.

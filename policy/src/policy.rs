@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::time::Duration;
 
-use crate::credential::{self, Grant};
+use crate::credential::{self, Grant, SshRules};
 use crate::files::FileRules;
 use crate::limits::Limits;
 use crate::net::NetRules;
@@ -20,6 +20,8 @@ pub struct Policy {
     pub net: NetRules,
     /// The credentials that commands may use.
     pub credentials: Vec<Grant>,
+    /// What commands may ask of the ssh-agent, if they may reach it.
+    pub ssh: Option<SshRules>,
     /// Who judges opens for reading.
     pub reads: Reads,
     /// The whole environment that a command starts from.
@@ -44,8 +46,13 @@ impl Policy {
         });
         let mut files = FileRules::new(host, layers)?;
         files.sealed.extend(credential::sealed(host, layers));
+        let ssh = SshRules::new(layers);
+        if let Some(root) = ssh.as_ref().and_then(|ssh| ssh.known_hosts(host)) {
+            files.add_root(root);
+        }
         Ok(Self {
             files,
+            ssh,
             credentials: credential::grants(host, layers)?,
             net: NetRules::new(host, layers)?,
             reads: last(layers, |layer| layer.reads).map(|(_, reads)| reads).unwrap_or_default(),

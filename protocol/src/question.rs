@@ -28,6 +28,13 @@ pub enum Subject {
         /// The file, relative inside the workspace.
         path: String,
     },
+    /// Making one signature with a key in the ssh-agent.
+    Signature {
+        /// The key's fingerprint.
+        key: String,
+        /// What the signature would do, as far as the signed data shows.
+        purpose: String,
+    },
     /// Running one of the model's tool calls.
     Tool {
         /// The tool's name.
@@ -46,6 +53,7 @@ impl fmt::Display for Subject {
             Self::Host { host, port } => write!(out, "connect to {host}:{port}"),
             Self::Read { path } => write!(out, "read {path}"),
             Self::Write { path } => write!(out, "change {path}"),
+            Self::Signature { key, purpose } => write!(out, "{purpose}, with ssh key {key}"),
             Self::Tool { name, target } => write!(out, "{name} {target}"),
         }
     }

@@ -115,6 +115,8 @@ pub(super) fn of(setup: &Setup) -> Result<String, Box<dyn Error>> {
         "Network",
         network.chain(named("default:network", &["(any other host is asked about)"])),
     );
+    let ssh = setup.policy.ssh.iter().map(|ssh| ssh.signing.rule().to_string());
+    page.table("Signatures", ssh.map(|rule| (rule, "(the keys in your ssh-agent)".to_owned())));
     let grants = Decisions::load(&setup.store, &rules.workspace)?.grants;
     page.table(
         "Answered for good",

@@ -145,10 +145,12 @@ fn gaps(session: &Session) -> Vec<Row> {
 
 fn command(receipt: &Receipt) -> Row {
     let Receipt { id, start, .. } = receipt;
-    let role = match start.role {
-        Role::Command | Role::Internal => "",
-        Role::Tool => "(tool) ",
-        Role::Agent => "(agent) ",
+    // The first two words of the agent and of a tool only say how Tollgate starts itself.
+    let call = start.argv.get(2..).unwrap_or_default();
+    let what = match start.role {
+        Role::Command | Role::Internal => text::command_line(&start.argv),
+        Role::Tool => format!("(tool) {}", text::command_line(call)),
+        Role::Agent => "(agent)".to_owned(),
     };
     let exit = receipt.exit.as_ref().map_or("no recorded end".to_owned(), ending);
     let after = receipt.duration_ms.map(|ms| format!(" after {:.2} s", ms as f64 / 1000.0));
@@ -156,7 +158,7 @@ fn command(receipt: &Receipt) -> Row {
     let (after, place) = (after.unwrap_or_default(), place.unwrap_or_default());
     let (abi, reads) = (start.enforcement.landlock_abi, start.enforcement.reads);
     vec![
-        format!("{id}. {role}{}", text::command_line(&start.argv)),
+        format!("{id}. {what}"),
         format!("{exit}{after}{place}; Landlock ABI {abi}, {reads} reads"),
     ]
 }

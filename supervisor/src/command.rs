@@ -22,6 +22,7 @@ use tollgate_policy::limits::{Limits, Resource};
 use tollgate_policy::{Reads, text};
 use tollgate_protocol::{Effect, Entry, Exit, Notice, Role, Start};
 
+use crate::credential::Loan;
 use crate::limits::{Cgroup, Meter, Tap};
 use crate::tally::Tally;
 use crate::{Doing, Error, Outcome, Session, enforcement, lock, queries};
@@ -170,6 +171,7 @@ impl Session {
             enforcement: enforcement(reads)?,
         };
         let words = start.argv.clone();
+        let mut loan = Loan::prepare(&self.setup, role)?;
         let (receipt, spool, spool_file, names) = if role == Role::Internal {
             // It changes no name, and a keeper that holds the lock may be waiting for it.
             let unshared = || memfd_create("internal", MemfdFlags::CLOEXEC).doing("create a memfd");
@@ -190,6 +192,7 @@ impl Session {
                 .into_iter()
                 .chain([("PWD".into(), cwd.clone().into())])
                 .chain(env)
+                .chain(loan.env.drain(..))
                 .collect(),
             cwd: cwd.into(),
             rules: self.rules_for(role),
@@ -215,14 +218,22 @@ impl Session {
             tally: Mutex::new(Tally::new(spool)),
             ended: OnceLock::new(),
         });
+        loan.lend_to(&command).doing("serve the credentials")?;
         let (suspensions, notify) = io::pipe().doing("create a pipe")?;
         rustix::io::ioctl_fionbio(&notify, true).doing("set up a pipe")?;
         // Held until the command is listed, so that it isn't missed while it runs.
         let mut commands = lock(&self.commands);
         // If the keeper has died, the monitor finds the link closed and reports that.
         let _ = command.link.send(&plan, &files);
-        let monitor =
-            Monitor { command: Arc::clone(&command), process, notify, timeout, meter, cgroup };
+        let monitor = Monitor {
+            command: Arc::clone(&command),
+            process,
+            notify,
+            timeout,
+            meter,
+            cgroup,
+            loan,
+        };
         let monitor = thread::Builder::new().spawn(|| monitor.run()).doing("start a thread")?;
         commands.push(Arc::clone(&command));
         Ok(Running { command, suspensions, monitor })
@@ -236,6 +247,7 @@ struct Monitor {
     notify: PipeWriter,
     meter: Option<Meter>,
     cgroup: Option<Cgroup>,
+    loan: Loan,
     timeout: Option<Duration>,
 }
 
@@ -273,6 +285,7 @@ impl Monitor {
         }
         drop(self.cgroup);
         command.session.gate.finish(command.receipt);
+        drop(self.loan);
         let outcome = lock(&command.tally).finish(&command, exit, started.elapsed());
         let _ = self.process.wait();
         let _ = command.ended.set(());

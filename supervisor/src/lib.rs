@@ -7,9 +7,11 @@
 //! It is plain threads that block. An async runtime was rejected for this part: nearly every call
 //! here blocks in the kernel anyway, and starting one would show in each `tollgate run`.
 
+pub mod agent;
 mod caches;
 mod command;
 pub mod console;
+mod credential;
 mod decisions;
 mod foresee;
 mod gaps;

@@ -49,7 +49,9 @@ fn no_file_grows_past_the_limit() {
 fn truncate_obeys_a_limit_that_the_command_sets_itself() {
     let world = World::without_git();
     for launch in [world.bare(), world.confined()] {
-        launch.sh(": >f; ulimit -f 1; trap '' XFSZ; probe truncate s:f 5000").complains("File too large");
+        launch
+            .sh(": >f; ulimit -f 1; trap '' XFSZ; probe truncate s:f 5000")
+            .complains("File too large");
     }
 }
 

@@ -5,8 +5,10 @@
 #[path = "../common/mod.rs"]
 mod common;
 
+mod agent;
 mod caches;
 mod config;
+mod credentials;
 mod fidelity;
 mod guards;
 mod harness;

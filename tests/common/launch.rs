@@ -170,6 +170,10 @@ impl Process {
         self.child.stdin.as_mut().unwrap().write_all(input.as_ref()).unwrap();
     }
 
+    pub(crate) fn close_input(&mut self) {
+        drop(self.child.stdin.take());
+    }
+
     /// The next line of standard output, without its line feed.
     #[track_caller]
     pub(crate) fn line(&mut self) -> String {
@@ -185,7 +189,7 @@ impl Process {
     /// Ends the input, and waits until the command has ended and nothing holds its output open.
     #[track_caller]
     pub(crate) fn finish(mut self) -> Output {
-        drop(self.child.stdin.take());
+        self.close_input();
         let (stdout, stderr) = (self.rest(&self.stdout), self.rest(&self.stderr));
         let status = self.child.wait().unwrap();
         let status = status.code().or(status.signal().map(|signal| 128 + signal)).unwrap();

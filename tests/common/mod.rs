@@ -15,6 +15,7 @@
 
 mod launch;
 mod programs;
+pub(crate) mod server;
 mod terminal;
 mod tree;
 

@@ -38,7 +38,7 @@ pub(crate) fn each(source: BorrowedFd<'_>, mut sink: impl FnMut(&[u8]) -> Result
 }
 
 /// Like [`each`], for a command's output, in which the session's secrets are masked.
-pub(super) fn each_masked(
+pub(crate) fn each_masked(
     session: &Session,
     source: BorrowedFd<'_>,
     mut sink: impl FnMut(&[u8]) -> Result<()>,

@@ -37,8 +37,8 @@ fn it_foretells_each_decision_and_its_rule() {
         } else {
             run.exits(1);
             let receipt = world.receipt();
-            let denial =
-                receipt.denied(op, path.trim_start_matches("../").replace("alias", "file").as_str());
+            let denial = receipt
+                .denied(op, path.trim_start_matches("../").replace("alias", "file").as_str());
             explained.mentions(&format!("deny {op} {}\n  rule {}\n", denial.target, denial.rule));
         }
     }

@@ -1,0 +1,164 @@
+//! Shows a run's events: as JSON lines, or as the answer on stdout and the progress on stderr.
+
+use std::io::{self, IsTerminal, Write};
+
+use tollgate_protocol::{Event, Exit, Ran, Tool, ToolResult, Totals, VERSION, text};
+
+use tollgate_protocol::text::shorten;
+
+use crate::log::count;
+
+/// The most lines that are shown of a command, of its output, or of each side of an edit.
+const LINES: usize = 6;
+const WIDTH: usize = 160;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Format {
+    Json,
+    /// The answer, and on stderr only what went wrong.
+    Quiet,
+    Progress,
+}
+
+pub(super) struct Printer {
+    format: Format,
+    /// Whether a person watches stdout, and so sees the model's text as it comes.
+    is_live: bool,
+    is_mid_line: bool,
+    is_shell: bool,
+    session: String,
+}
+
+impl Printer {
+    pub(super) fn new(format: Format) -> Self {
+        let is_live = format == Format::Progress && io::stdout().is_terminal();
+        Self { format, is_live, is_mid_line: false, is_shell: false, session: String::new() }
+    }
+
+    /// Fails if stdout does. A run goes on without its stderr.
+    pub(super) fn print(&mut self, event: &Event) -> io::Result<()> {
+        let out = &mut io::stdout().lock();
+        if self.format == Format::Json {
+            return crate::log::write_json(out, &serde_json::json!({"v": VERSION, "event": event}));
+        }
+        match event {
+            Event::TextDelta { text } if self.is_live => {
+                self.is_mid_line = !text.ends_with('\n');
+                write!(out, "{}", text::block(text))?;
+                return out.flush();
+            }
+            _ if std::mem::take(&mut self.is_mid_line) => writeln!(out)?,
+            Event::TurnCompleted { text, calls: 0, .. } if !self.is_live => {
+                writeln!(out, "{}", text::block(text.trim_end()))?;
+            }
+            _ => {}
+        }
+        if let Event::ExecFailed { message, .. } = event {
+            super::say(&text::line(message));
+        }
+        let lines = self.progress(event);
+        if self.format == Format::Progress {
+            let lines: String =
+                lines.iter().map(|line| format!("{}\n", text::block(line))).collect();
+            let _ = io::stderr().write_all(lines.as_bytes());
+        }
+        Ok(())
+    }
+
+    fn progress(&mut self, event: &Event) -> Vec<String> {
+        match event {
+            Event::ExecStarted { session, .. } => {
+                self.session.clone_from(session);
+                Vec::new()
+            }
+            Event::TurnCompleted { text, calls: 1.., .. } if !self.is_live => {
+                text.trim().lines().map(str::to_owned).collect()
+            }
+            Event::Retrying { reason, delay_ms } => {
+                vec![format!(
+                    "  retrying in {} s: {}",
+                    *delay_ms as f64 / 1000.0,
+                    text::line(reason)
+                )]
+            }
+            Event::ToolRejected { name, message } => {
+                [marked("  > ", name, false), marked("    ! ", message, false)].concat()
+            }
+            Event::ToolStarted { tool, .. } => {
+                self.is_shell = matches!(tool, Tool::Shell { .. });
+                call(tool)
+            }
+            Event::ToolCompleted { result, .. } => match result {
+                ToolResult::Ran(ran) => outcome(ran, self.is_shell),
+                ToolResult::Declined => vec!["    ! not approved".to_owned()],
+                ToolResult::NotStarted { message } => marked("    ! ", message, false),
+            },
+            Event::ExecCompleted { totals, .. } | Event::ExecFailed { totals, .. }
+                if !self.session.is_empty() =>
+            {
+                summary(totals, &self.session)
+            }
+            _ => Vec::new(),
+        }
+    }
+}
+
+fn call(tool: &Tool) -> Vec<String> {
+    let target = shorten(&text::line(tool.target()), 3 * WIDTH);
+    let change = match tool {
+        Tool::Edit { old, new, .. } => {
+            [marked("    - ", old, false), marked("    + ", new, false)].concat()
+        }
+        Tool::Write { content, .. } => marked("    + ", content, false),
+        _ => Vec::new(),
+    };
+    [vec![format!("  > {} {target}", tool.name())], change].concat()
+}
+
+fn outcome(ran: &Ran, is_shell: bool) -> Vec<String> {
+    let has_worked = ran.exit == Exit::Code(0);
+    let mut lines = Vec::new();
+    if is_shell || (!has_worked && ran.denials.is_empty()) {
+        lines = marked("    | ", &ran.output, is_shell);
+    }
+    lines.extend(ran.denials.iter().map(|denial| {
+        format!("    ! refused: {} {} ({})", denial.op, text::line(&denial.target), denial.rule)
+    }));
+    lines.extend(ran.notices.iter().map(|notice| {
+        format!("    ! {}: {}", text::line(&notice.target), text::line(&notice.message))
+    }));
+    match &ran.exit {
+        Exit::Code(_) if has_worked || !is_shell => {}
+        Exit::TimeoutMs(_) => lines.push("    ! timed out".to_owned()),
+        Exit::Error(message) => lines.extend(marked("    ! ", message, false)),
+        exit => lines.push(format!("    ! exit {}", exit.status())),
+    }
+    lines
+}
+
+fn summary(totals: &Totals, session: &str) -> Vec<String> {
+    let Totals { turns, usage, denials, declined } = *totals;
+    let tokens = usage.input_tokens.saturating_add(usage.output_tokens);
+    let counts = [count(turns.into(), "turn"), count(tokens, "token"), count(denials, "refusal")];
+    let mut lines = vec![format!("tollgate: {}; see `tollgate show {session}`", counts.join(", "))];
+    if declined > 0 {
+        lines.push(format!(
+            "tollgate: {} not approved; --yes approves all",
+            count(declined, "call")
+        ));
+    }
+    lines
+}
+
+/// The first lines of `text`, or the last, each after `mark`.
+fn marked(mark: &str, text: &str, from_end: bool) -> Vec<String> {
+    let hidden = text.lines().count().saturating_sub(LINES);
+    let shown = text.lines().skip(if from_end { hidden } else { 0 }).take(LINES);
+    let mut lines: Vec<String> =
+        shown.map(|line| format!("{mark}{}", shorten(&text::block(line), WIDTH))).collect();
+    if hidden > 0 {
+        let note = format!("{mark}({} not shown)", count(hidden as u64, "line"));
+        lines.insert(if from_end { 0 } else { LINES }, note);
+    }
+    lines
+}

@@ -1,0 +1,50 @@
+//! Ends a run from another thread.
+
+use std::sync::{Arc, Mutex};
+
+use super::Halt;
+use crate::lock;
+
+/// A handle that ends a run, at once and for good. Clones share their state.
+#[derive(Clone, Default)]
+pub struct Cancel(Arc<Mutex<State>>);
+
+#[derive(Default)]
+struct State {
+    halt: Option<Halt>,
+    /// What wakes the run from each thing that it is waiting for, innermost last.
+    wakers: Vec<Box<dyn Fn() + Send>>,
+}
+
+/// Keeps a waker in place until it is dropped.
+pub struct Watch<'a>(&'a Cancel);
+
+impl Cancel {
+    /// Ends the run. The first reason given is the one reported.
+    pub fn cancel(&self, halt: Halt) {
+        let mut state = lock(&self.0);
+        state.halt.get_or_insert(halt);
+        state.wakers.iter().for_each(|wake| wake());
+    }
+
+    /// Fails if the run was cancelled.
+    pub fn check(&self) -> Result<(), Halt> {
+        lock(&self.0).halt.clone().map_or(Ok(()), Err)
+    }
+
+    /// Calls `wake` if the run is cancelled before the watch ends, or already was.
+    pub fn watch(&self, wake: impl Fn() + Send + 'static) -> Watch<'_> {
+        let mut state = lock(&self.0);
+        if state.halt.is_some() {
+            wake();
+        }
+        state.wakers.push(Box::new(wake));
+        Watch(self)
+    }
+}
+
+impl Drop for Watch<'_> {
+    fn drop(&mut self) {
+        lock(&self.0.0).wakers.pop();
+    }
+}

@@ -1,0 +1,106 @@
+//! Each provider's wire format: a cut stream, then a tool call, then an answer.
+
+use serde_json::{Value, json};
+
+use super::script::{say, shell, stream};
+use crate::common::server::{Received, Server, response};
+use crate::common::{SECRET, World};
+
+const COMMAND: &str = "echo ran | tee -a log";
+
+/// Runs the three turns, checks what all providers share, and returns the last request.
+fn converse(provider: &str, path: &str, header: &str, responses: [Vec<u8>; 3]) -> Received {
+    let (world, server) = (World::new(), Server::scripted(responses));
+    let variable = format!("{}_API_KEY", provider.to_uppercase());
+    let (model, url) = (format!("--model={provider}/m"), format!("--base-url={}", server.url()));
+    let exec = world.bare().env(&variable, SECRET).tollgate(["exec", "--yes", &model, &url, "Go"]);
+    exec.finish().succeeds().prints("Done.\n").complains("retrying");
+    assert_eq!(world.read("log"), "ran\n", "the call in the cut stream must not run");
+    let requests = server.received();
+    assert!(requests[0].body.len() < 9000);
+    for request in &requests {
+        assert_eq!([&request.method, &request.target], ["POST", path]);
+        let keys =
+            request.headers.iter().filter(|it| it.contains(SECRET) || it.contains("tollgate"));
+        assert_eq!(keys.collect::<Vec<_>>(), [&format!("{header}{SECRET}")]);
+    }
+    assert!(requests[2].body.contains(r"ran\n[exit status 0]"), "{}", requests[2].body);
+    requests[2].clone()
+}
+
+/// The responses for [`converse`], where the last event of `call` is the one that ends a reply.
+fn turns(encode: fn(Vec<Value>) -> Vec<u8>, call: Vec<Value>, answer: Vec<Value>) -> [Vec<u8>; 3] {
+    [call[..call.len() - 1].to_vec(), call, answer].map(encode)
+}
+
+#[test]
+fn anthropic_messages() {
+    let reply = |blocks: Vec<(Value, Value)>, reason: &str| {
+        let mut events = vec![json!({"type": "message_start", "message": {}})];
+        for (block, delta) in blocks {
+            events.push(json!({"type": "content_block_start", "content_block": block}));
+            events.push(json!({"type": "content_block_delta", "delta": delta}));
+            events.push(json!({"type": "content_block_stop"}));
+        }
+        events.push(json!({"type": "message_delta", "delta": {"stop_reason": reason}}));
+        [events, vec![json!({"type": "message_stop"})]].concat()
+    };
+    let thought = (json!({"type": "thinking", "thinking": "Hm."}), json!({"signature": "sig"}));
+    let arguments = json!({"partial_json": json!({"command": COMMAND}).to_string()});
+    let call = (json!({"type": "tool_use", "id": "t1", "name": "shell"}), arguments);
+    let answer = reply(vec![(json!({"type": "text"}), json!({"text": "Done."}))], "end_turn");
+    let responses = turns(stream, reply(vec![thought, call], "tool_use"), answer);
+    let request = converse("anthropic", "/v1/messages", "x-api-key: ", responses).json();
+    let thought = json!({"type": "thinking", "thinking": "Hm.", "signature": "sig"});
+    assert_eq!(request["messages"][1]["content"][0], thought);
+    assert_eq!(request["messages"][2]["content"][0]["tool_use_id"], "t1");
+    assert_eq!(request["messages"][2]["content"][0]["cache_control"]["type"], "ephemeral");
+}
+
+#[test]
+fn openai_responses() {
+    let completed = |output: Value| {
+        let response = json!({"id": "r", "status": "completed", "model": "m", "output": output});
+        json!({"type": "response.completed", "response": response})
+    };
+    let item = json!({"type": "function_call", "call_id": "t1", "name": "shell",
+        "arguments": json!({"command": COMMAND}).to_string()});
+    let thought = json!({"type": "reasoning", "encrypted_content": "sealed"});
+    let done = json!({"type": "response.output_item.done", "output_index": 1, "item": item});
+    let text = json!({"type": "response.output_text.delta", "delta": "Done."});
+    let call = vec![done, completed(json!([thought, item]))];
+    let responses = turns(stream, call, vec![text, completed(json!([]))]);
+    let request = converse("openai", "/v1/responses", "authorization: Bearer ", responses);
+    assert!(request.body.contains(r#""encrypted_content":"sealed""#), "{}", request.body);
+}
+
+#[test]
+fn gemini() {
+    let chunk = |part: Value, reason: Value| json!({"candidates": [{"content": {"parts": [part]}, "finishReason": reason}]});
+    let call = json!({"functionCall": {"name": "shell", "args": {"command": COMMAND}},
+        "thoughtSignature": "sig"});
+    let call = vec![chunk(call, Value::Null), chunk(json!({"text": ""}), json!("STOP"))];
+    let responses = turns(stream, call, vec![chunk(json!({"text": "Done."}), json!("STOP"))]);
+    let path = "/v1beta/models/m:streamGenerateContent?alt=sse";
+    let request = converse("gemini", path, "x-goog-api-key: ", responses).json();
+    assert_eq!(request["contents"][1]["parts"][0]["thoughtSignature"], "sig");
+}
+
+#[test]
+fn ollama() {
+    let lines = |lines: Vec<Value>| {
+        response(200, &[], String::from_iter(lines.iter().map(|line| format!("{line}\n"))))
+    };
+    let function = json!({"name": "shell", "arguments": {"command": COMMAND}});
+    let done = || json!({"done": true, "done_reason": "stop"});
+    let call = vec![json!({"message": {"tool_calls": [{"function": function}]}}), done()];
+    let responses = turns(lines, call, vec![json!({"message": {"content": "Done."}}), done()]);
+    converse("ollama", "/api/chat", "authorization: Bearer ", responses);
+}
+
+#[test]
+fn openrouter() {
+    let cut = shell(COMMAND).strip_suffix(b"data: [DONE]\n\n").unwrap().to_vec();
+    let responses = [cut, shell(COMMAND), say("Done.")];
+    converse("openrouter", "/api/v1/chat/completions", "authorization: Bearer ", responses);
+}
