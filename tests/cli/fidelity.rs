@@ -1,7 +1,11 @@
 //! Random sequences of file calls give the same results and the same tree, bare and confined.
 //!
 //! Calls are drawn over a handful of names, so that they meet each other's files. Left out is what
-//! the policy refuses on purpose: setuid bits, device nodes and guarded names.
+//! the policy refuses on purpose: setuid bits, device nodes and guarded names. So is a name that is
+//! too long in a call with a second fault, as POSIX leaves open which of two errors is reported.
+//!
+//! Other seeds can meet one known refusal: a change of metadata through a descriptor whose name was
+//! unlinked while another hard link remains, since nothing tells where that link is.
 
 use proptest::collection::vec;
 use proptest::prelude::*;
@@ -29,7 +33,7 @@ fn relative_path() -> Word {
     let name = prop_oneof![
         40 => one_of(&["file", "dir", "dir", "link", "dirlink", "dangling", "loop", "a", "a", "b"]),
         5 => one_of(&[".", "..", ""]),
-        1 => select(&[255, 256][..]).prop_map(|length| "n".repeat(length)),
+        1 => Just("n".repeat(255)),
     ];
     let names = prop_oneof![3 => vec(name.clone(), 1), 1 => vec(name, 2..=3)];
     let end = prop_oneof![12 => Just(""), 2 => Just("/"), 1 => Just("/.")];
@@ -109,11 +113,21 @@ fn calls() -> Word {
     let target = &prop_oneof![5 => relative_path(), 1 => Just("HERE/dir".to_owned())];
     let target = &target.clone().prop_map(|target| format!("s:{target}")).boxed();
 
+    let (cwd, zero) = (&one_of(&["AT_FDCWD"]), &one_of(&["0"]));
+    let too_long = &Just(format!("s:{}", "n".repeat(256))).boxed();
+    let with_too_long = prop_oneof![
+        call("openat", &[at, too_long, open, mode]),
+        call("mkdirat", &[at, too_long, mode]),
+        call("unlinkat", &[at, too_long, zero]),
+        call("renameat2", &[cwd, &one_of(&["s:file"]), at, too_long, zero]),
+    ];
+
     let mut calls = vec![
+        (1, with_too_long.boxed()),
         (8, call("openat", &[at, path, open, mode])),
         (1, call("openat", &[at, followed, reopen])),
         (3, call("mkdirat", &[at, path, mode])),
-        (1, call("mknodat", &[at, path, node, &one_of(&["0"])])),
+        (1, call("mknodat", &[at, path, node, zero])),
         (
             3,
             call(

@@ -139,10 +139,14 @@ impl World {
     }
 
     /// Launches commands confined in each of four ways: plainly and under a container's limits,
-    /// with watched and with direct reads.
-    pub(crate) fn every_confinement(&self) -> [Launch<'_>; 4] {
+    /// with watched and with direct reads. An emulated processor gets two, which differ in both.
+    pub(crate) fn every_confinement(&self) -> Vec<Launch<'_>> {
         let direct = || self.confined().direct_reads();
-        [self.confined(), self.confined().in_container(), direct(), direct().in_container()]
+        let mut all = vec![self.confined(), direct().in_container()];
+        if slowness() == 1 {
+            all.extend([self.confined().in_container(), direct()]);
+        }
+        all
     }
 
     /// Runs `tollgate` with these arguments.

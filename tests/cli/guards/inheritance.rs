@@ -14,7 +14,7 @@ fn the_environment_is_an_allow_list() {
     };
     let script = "env; cat /proc/$PPID/environ; true";
     with_secrets(world.bare()).sh("env").mentions(SECRET);
-    for launch in world.every_confinement().map(with_secrets) {
+    for launch in world.every_confinement().into_iter().map(with_secrets) {
         launch.clone().env("TZ", "UTC").sh(script).mentions("TZ=UTC\n").omits(SECRET);
         let granted = launch.flags(["--env", "ODD", "--env", "SET=a=b"]);
         granted.sh("echo $ODD $SET").prints(&format!("{SECRET} a=b\n"));

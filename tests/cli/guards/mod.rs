@@ -90,7 +90,8 @@ impl<'a> Guards<'a> {
     /// The guards hold with watched reads. Direct reads refuse to start beside a hidden file.
     #[track_caller]
     fn hold_watched(self) {
-        let launches = [self.world.confined(), self.world.confined().in_container()];
+        let mut launches = self.world.every_confinement();
+        launches.retain(|launch| launch.reads == Reads::Watched);
         self.work_bare().fail(launches);
     }
 

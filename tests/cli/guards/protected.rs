@@ -381,7 +381,12 @@ fn read_only_mode_changes_nothing() {
         ("chmod 600 README.md", "chmod README.md"),
         ("git branch new", "* .git"),
     ]);
-    let read_only = world.every_confinement().map(|launch| launch.flags(["--mode", "read-only"]));
-    guards.work_bare().fail(read_only.clone());
-    read_only[0].sh("cat README.md >$TMPDIR/copy && cat $TMPDIR/copy").succeeds().prints("hello\n");
+    let flags = ["--mode", "read-only"];
+    guards.work_bare().fail(world.every_confinement().into_iter().map(|it| it.flags(flags)));
+    world
+        .confined()
+        .flags(flags)
+        .sh("cat README.md >$TMPDIR/copy && cat $TMPDIR/copy")
+        .succeeds()
+        .prints("hello\n");
 }
