@@ -153,6 +153,8 @@ fn the_users_proxy_gets_its_credentials_and_the_command_never_sees_them() {
     let proxy = Server::start(|mut stream| {
         let lines = BufReader::new(&stream).lines().map(Result::unwrap);
         let head: Vec<String> = lines.take_while(|line| !line.is_empty()).collect();
+        // Long enough for the gate to park the client.
+        std::thread::sleep(std::time::Duration::from_millis(30));
         let status = if head[0].contains("b.test") { "407 No" } else { "200 OK" };
         stream.write_all(format!("HTTP/1.1 {status}\r\n\r\nproxied").as_bytes()).unwrap();
         head
