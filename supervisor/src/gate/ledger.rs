@@ -15,7 +15,7 @@ use tollgate_policy::{Effect, Op, Permit, Rule, Traffic, net};
 use crate::{Command, lock};
 
 /// How long the end of a command waits for an upload that makes no progress.
-const STALL: Duration = Duration::from_secs(2);
+const STALL: Duration = Duration::from_secs(5);
 
 pub(super) struct Ledger {
     pub(super) command: Arc<Command>,

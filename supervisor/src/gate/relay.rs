@@ -72,6 +72,8 @@ impl Relay {
 
     pub(super) fn add(&self, connection: Connection) -> io::Result<()> {
         use epoll::EventFlags as On;
+        // Should the supervisor end first, the server must not take half an upload for all of it.
+        sockopt::set_socket_linger(&connection.server, Some(Duration::ZERO))?;
         let key = self.next_key.fetch_add(2, Ordering::Relaxed);
         // The lock keeps the thread from seeing an event before the connection that it is for.
         let mut arrivals = lock(&self.arrivals);
@@ -182,6 +184,7 @@ impl Connection {
         let moved = self.up.step(&self.client, &self.server, self.down.took_reset, pipes);
         self.upload.tally().sent.fetch_add(moved, Ordering::Relaxed);
         if self.up.end.is_some() {
+            let _ = sockopt::set_socket_linger(&self.server, None);
             self.upload.finish();
             if self.down.end.is_none() {
                 // A close looks like a half-close, until a probe finds nobody there.

@@ -20,6 +20,7 @@ use rustix::net::{
 
 use super::address::{self, Address};
 use super::held::Held;
+use super::options::Override;
 use super::{succeeded, unix};
 use crate::inspect::lock;
 use crate::keeper::{Call, Failure, Keeper, Outcome, Reply, Result};
@@ -169,11 +170,19 @@ impl Held {
     }
 
     /// Sends a datagram for a trapped call, after any that were written before it.
-    pub(super) fn send(&self, call: &Call<'_>, to: Option<Address>, payload: &[u8]) -> Result<()> {
+    pub(super) fn send(
+        &self,
+        call: &Call<'_>,
+        to: Option<Address>,
+        payload: &[u8],
+        overrides: &[Override],
+    ) -> Result<()> {
         let behind = self.behind()?;
         self.flush(call.keeper);
         let _sending = lock(&behind.sending);
-        let ask = |request| call.request(request, &[self.real()]);
+        let ask = |request| {
+            Override::during(overrides, self.real(), || call.request(request, &[self.real()]))
+        };
         match to.map(|to| self.fitting(to)).transpose()? {
             None | Some(Address::Nothing) => self.send_to_peer(payload, ask),
             Some(Address::Ip(to)) => match self.send_ip(to, payload, ask) {

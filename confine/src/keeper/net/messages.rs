@@ -8,14 +8,16 @@ use libc::{MSG_DONTWAIT, cmsghdr, mmsghdr, msghdr};
 use rustix::event::PollFlags;
 use rustix::fs::{OFlags, fcntl_getfl};
 use rustix::io::Errno;
-use rustix::net::{AddressFamily, sockopt};
+use rustix::net::sockopt;
 
 use super::address::Address;
 use super::datagram::{Envelope, MAX_BYTES};
 use super::held::Held;
+use super::options::Override;
 use crate::keeper::{Call, Failure, Outcome, Reply, Result};
 
 const MAX_PARTS: u64 = 1024;
+const MAX_CONTROL: usize = 1024;
 const CONTROL_HEADER: usize = size_of::<cmsghdr>();
 /// How often a blocked send to a Unix socket with a full queue is tried again.
 const RETRY: Duration = Duration::from_millis(1);
@@ -137,21 +139,21 @@ fn send(call: &Call<'_>, held: &Held, header: &Header, flags: i32) -> Result<usi
         call.read(at, &mut payload[start..])?;
     }
     let mut control =
-        vec![0; Some(header.control.1).filter(|&n| n <= MAX_BYTES).ok_or(Errno::NOBUFS)?];
+        vec![0; Some(header.control.1).filter(|&n| n <= MAX_CONTROL).ok_or(Errno::NOBUFS)?];
     call.read(header.control.0, &mut control)?;
-    // Control messages are not passed on. Over IP they are hints, but for those that cut a payload up.
-    let is_needed = |message: &[u8]| {
-        held.family == AddressFamily::UNIX || message[8..12] == libc::SOL_UDP.to_ne_bytes()
-    };
-    if flags & (libc::MSG_OOB | libc::MSG_MORE) != 0 || control_messages(&control).any(is_needed) {
+    if flags & (libc::MSG_OOB | libc::MSG_MORE) != 0 {
         return Err(Errno::OPNOTSUPP.into());
+    }
+    let mut overrides = Vec::new();
+    for message in control_messages(&control) {
+        overrides.extend(Override::from_control(held, &message[8..])?);
     }
     let to: Option<Address> = match header.name {
         (0, _) | (_, 0) => None,
         (at, length) => Some(call.address(at, length)?),
     };
     loop {
-        match held.send(call, to.clone(), &payload) {
+        match held.send(call, to.clone(), &payload, &overrides) {
             Err(Failure::Errno(Errno::AGAIN)) if may_wait(held, flags)? => {
                 match call.wait_on(held.socket.as_fd(), PollFlags::empty(), Some(RETRY)) {
                     Ok(()) | Err(Failure::Errno(Errno::AGAIN)) => {}

@@ -13,6 +13,7 @@ pub(crate) mod options;
 mod unix;
 mod watcher;
 
+use std::net::SocketAddr;
 use std::ops::Range;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd, RawFd};
 
@@ -41,6 +42,9 @@ use held::Held;
 pub(crate) const STAND_INS: Range<RawFd> = 960..1024;
 /// So many descriptors below a stand-in's must be free, lest another thread take it meanwhile.
 const MARGIN: RawFd = 4;
+/// For this long a `connect` ignores signals. By then it is done or under way, as an interrupted
+/// caller takes it to be, unless it waits for a look-up or a question.
+const UNBROKEN: Timespec = Timespec { tv_sec: 0, tv_nsec: 200_000_000 };
 const TYPE_MASK: i32 = 0xf;
 
 pub(crate) fn socket(call: &Call<'_>) -> Outcome {
@@ -147,7 +151,7 @@ pub(crate) fn bind(call: &Call<'_>) -> Outcome {
                 sockets.vacate(address.port());
             }
             call.request(Request::Bind(address), &[held.real()])?;
-            std::net::SocketAddr::try_from(getsockname(held.real())?)?.port()
+            SocketAddr::try_from(getsockname(held.real())?)?.port()
         }
         Address::Netlink { port, groups } => {
             rustix::net::bind(&held.socket, &SocketAddrNetlink::new(port, groups))?;
@@ -191,15 +195,22 @@ pub(crate) fn connect(call: &Call<'_>) -> Outcome {
         address if held.datagrams.is_some() => return held.aim(call, address),
         Address::Nothing | Address::Netlink { port: 0, .. } => return Ok(Reply::DONE),
         Address::Netlink { .. } => return Err(Errno::PERM.into()),
-        Address::Ip(address) => connect_tcp(call, &held, Peer::Ip(address))?,
-        address => unix::connect(call, &held, &address)?,
+        Address::Ip(address) => connect_tcp(call, &held, address)?,
+        address => {
+            let is_repeat = std::mem::replace(&mut held.state().is_connecting, true);
+            match unix::connect(call, &held, &address) {
+                Err(Failure::Errno(Errno::ISCONN)) if is_repeat => {}
+                connected => connected?,
+            }
+        }
     }
     call.keeper.sockets.release(&held);
     Ok(Reply::DONE)
 }
 
-fn connect_tcp(call: &Call<'_>, held: &Held, peer: Peer) -> Result<()> {
+fn connect_tcp(call: &Call<'_>, held: &Held, address: SocketAddr) -> Result<()> {
     let sockets = &call.keeper.sockets;
+    let request = || call.request(Request::Connect(Peer::Ip(address)), &[held.real()]).map(drop);
     let is_repeat = std::mem::replace(&mut held.state().is_connecting, true);
     let result = match is_repeat.then(|| progress(&held.socket)).transpose()? {
         Some(Progress::Connected) => Ok(()),
@@ -211,10 +222,10 @@ fn connect_tcp(call: &Call<'_>, held: &Held, peer: Peer) -> Result<()> {
             sockopt::socket_error(&held.socket)?.map_err(Failure::from)
         }
         Some(Progress::Idle) => match sockopt::socket_error(&held.socket)? {
-            Ok(()) => call.request(Request::Connect(peer), &[held.real()]).map(drop),
+            Ok(()) => request(),
             Err(errno) => Err(errno.into()),
         },
-        None => call.request(Request::Connect(peer), &[held.real()]).map(drop),
+        None => request(),
     };
     match result {
         // Our duplicate would keep the connection open after the command closed it.
@@ -228,6 +239,9 @@ fn connect_tcp(call: &Call<'_>, held: &Held, peer: Peer) -> Result<()> {
         },
         // The request that a signal cut short has gone through meanwhile.
         Err(Failure::Errno(Errno::ISCONN)) if is_repeat => return Ok(()),
+        Err(Failure::Errno(Errno::ALREADY)) if is_repeat => {
+            return connect_tcp(call, held, address);
+        }
         Err(Failure::Errno(_)) => {
             held.state().is_connecting = false;
             // The caller has its error, and the next attempt must not find it again.
@@ -267,7 +281,7 @@ pub(super) fn finish(keeper: &Keeper) {
 impl Held {
     /// `address` in the form that this socket takes, if it is of its family.
     fn fitting(&self, address: Address) -> rustix::io::Result<Address> {
-        use std::net::SocketAddr::{V4, V6};
+        use SocketAddr::{V4, V6};
         match (self.family, &address) {
             (_, Address::Nothing)
             | (AddressFamily::INET, Address::Ip(V4(_)))
@@ -284,11 +298,21 @@ impl Held {
 }
 
 impl Call<'_> {
-    /// Has the supervisor act on a socket. That may take as long as a question does.
+    /// Has the supervisor act on a socket. A signal interrupts only a `connect`, which can take as
+    /// long as a question does and is safe to repeat.
     fn request(&self, request: Request, files: &[BorrowedFd<'_>]) -> Result<sockets::Reply> {
         self.confirm()?;
+        let may_be_slow = matches!(request, Request::Connect(_));
         let query = Query::Socket { request, pid: self.pid };
-        let wait = |line: BorrowedFd<'_>| self.wait_on(line, PollFlags::IN, None);
+        let wait = |line: BorrowedFd<'_>| {
+            let is_quick =
+                || poll(&mut [PollFd::new(&line, PollFlags::IN)], Some(&UNBROKEN)) != Ok(0);
+            if !may_be_slow || is_quick() {
+                Ok(())
+            } else {
+                self.wait_on(line, PollFlags::IN, None)
+            }
+        };
         succeeded(self.keeper.supervisor.query_waiting(&query, files, wait)?.0)
     }
 }

@@ -1,10 +1,14 @@
 //! Socket options, and what else a program may ask about a stand-in.
 
+use std::os::fd::BorrowedFd;
+
 use libc::{SOL_IP, SOL_IPV6, SOL_SOCKET, SOL_TCP};
 use rustix::io::Errno;
+use rustix::net::AddressFamily;
 use tollgate_policy::{Effect, Op, Rule};
 
-use crate::keeper::{Call, Outcome, Reply};
+use super::held::Held;
+use crate::keeper::{Call, Outcome, Reply, Result};
 use crate::sys;
 
 const MAX_VALUE: usize = 64;
@@ -118,4 +122,47 @@ pub(crate) fn interface_address(call: &Call<'_>) -> Outcome {
     sys::socket::ask_interface(held.real(), call.uint(1), &mut interface)?;
     call.write(call.arg(2), &interface)?;
     Ok(Reply::DONE)
+}
+
+/// An option that a control message sets for one datagram.
+pub(super) struct Override {
+    level: i32,
+    name: i32,
+    value: Vec<u8>,
+}
+
+impl Override {
+    /// Reads a control message from its level on. Most could choose a route, so none is passed on
+    /// as it is.
+    pub(super) fn from_control(held: &Held, message: &[u8]) -> Result<Option<Self>> {
+        let (&[level, kind], value) = (message[..8].as_chunks().0, &message[8..]) else {
+            return Err(Errno::INVAL.into());
+        };
+        let level = i32::from_ne_bytes(level);
+        let name = match (level, i32::from_ne_bytes(kind)) {
+            _ if held.family == AddressFamily::UNIX => return Err(Errno::OPNOTSUPP.into()),
+            (SOL_IP, name @ (libc::IP_TOS | libc::IP_TTL))
+            | (SOL_IPV6, name @ libc::IPV6_TCLASS) => name,
+            (SOL_IPV6, libc::IPV6_HOPLIMIT) => libc::IPV6_UNICAST_HOPS,
+            // A server names the address that it was asked at, which is the one that it would get.
+            (SOL_IP, libc::IP_PKTINFO) | (SOL_IPV6, libc::IPV6_PKTINFO) => return Ok(None),
+            _ => return Err(Errno::INVAL.into()),
+        };
+        Ok(Some(Self { level, name, value: value.to_vec() }))
+    }
+
+    /// Runs `send` with `overrides` set on `socket`.
+    pub(super) fn during<T>(
+        overrides: &[Self],
+        socket: BorrowedFd<'_>,
+        send: impl FnOnce() -> Result<T>,
+    ) -> Result<T> {
+        let [Self { level, name, value }, rest @ ..] = overrides else { return send() };
+        let mut before = [0; size_of::<i32>()];
+        sys::socket::option(socket, *level, *name, &mut before)?;
+        sys::socket::set_option(socket, *level, *name, value)?;
+        let sent = Self::during(rest, socket, send);
+        sys::socket::set_option(socket, *level, *name, &before)?;
+        sent
+    }
 }

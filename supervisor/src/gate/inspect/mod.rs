@@ -75,6 +75,11 @@ impl Inspector {
             self.is_in_chunks = !is_last;
             return plain(length);
         }
+        // Servers skip empty lines between requests.
+        let blank = waiting.iter().take_while(|byte| b"\r\n".contains(byte)).count();
+        if blank > 0 && self.has_seen_http && self.passed.is_empty() {
+            return plain(blank as u64);
+        }
         let message = [&self.passed, waiting].concat();
         let is_http = match tls::begins(&message) {
             true if message.len() == 1 => None,

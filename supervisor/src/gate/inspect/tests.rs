@@ -68,7 +68,7 @@ fn every_request_of_a_connection_is_read_and_no_body_is() {
          PUT / HTTP/1.1\r\nHost: c.test\r\nTransfer-Encoding: chunked\r\n\r\n\
          1f;x=y\r\n{decoy}\r\n0\r\nTrailer: 1\r\n\r\n\
          GET http://d.test/ HTTP/1.1\nHost: e.test\nHost: d.test\n\n\
-         GET / HTTP/1.0\r\n\r\n"
+         GET / HTTP/1.0\r\n\r\n\n"
     );
     sees(stream.as_bytes(), "a.test b.test:81 c.test e.test d.test:80");
 }
