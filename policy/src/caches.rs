@@ -12,8 +12,9 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use crate::files::{FileRules, Zone};
-use crate::{Host, Layer, Source, os_path};
+use crate::files::Zone;
+use crate::files::pattern::wildcard;
+use crate::{Host, Layer, Policy, Reads, Source, os_path};
 
 /// A directory that a variable moves.
 struct Cache {
@@ -67,11 +68,31 @@ const CACHES: &[Cache] = &[
 /// Variables that say where a tool puts its output. They pass if commands may write there.
 const OUTPUTS: &[&str] = &["CARGO_TARGET_DIR", "GOBIN", "UV_PROJECT_ENVIRONMENT"];
 
+/// Each tool notes in its cache when it last looked for a newer version of itself. With a new
+/// cache it would look at once, and be refused.
+const NO_UPDATE_CHECKS: &[(&str, &str)] =
+    &[("npm_config_update_notifier", "false"), ("PIP_DISABLE_PIP_VERSION_CHECK", "1")];
+
 /// Where `cargo install` and `go install` put programs. They come last on `PATH`.
 const INSTALLED: &[&str] = &["installed/bin", "go/bin"];
 
-/// A directory with one of these in it is an unpacked package, which is never topped up.
-pub const PACKAGE_MARKS: &[&str] = &[".cargo-ok", "go.mod", "package.json", "pyvenv.cfg"];
+/// uv installs by walking a package in this folder of its cache, and follows no link there.
+const WALKED: (&str, &str) = ("uv", "archive-v*");
+
+/// Whether a directory with `name` in it is an unpacked package, which is never topped up.
+pub fn marks_package(name: &OsStr) -> bool {
+    let marks = [".cargo-ok", "go.mod", "package.json", "pyvenv.cfg", "*.dist-info"];
+    marks.iter().any(|mark| wildcard(mark, name.as_bytes()))
+}
+
+/// The package that `inside`, a path in the private directory, lies in, if that must be copied
+/// whole before it is read.
+pub fn walked_package(inside: &Path) -> Option<PathBuf> {
+    let mut names = inside.iter();
+    let (cache, folder, package) = (names.next()?, names.next()?, names.next()?);
+    let is_walked = cache == WALKED.0 && wildcard(WALKED.1, folder.as_bytes());
+    is_walked.then(|| [cache, folder, package].iter().collect())
+}
 
 /// A file or tree of the user's that appears in the private directory, and is copied on change.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -105,14 +126,17 @@ impl Caches {
     pub fn new(
         host: &Host,
         layers: &[(Source, Layer)],
-        rules: &FileRules,
+        policy: &Policy,
         directory: PathBuf,
         env: &mut BTreeMap<OsString, OsString>,
     ) -> Self {
         let given = layers.iter().flat_map(|(_, layer)| &layer.env);
         let given: Vec<&str> = given.filter_map(|entry| entry.split('=').next()).collect();
         let is_granted = |path: &Path| {
-            rules.root_of(path).is_some_and(|root| root.zone == Zone::Guarded && root.writable)
+            policy
+                .files
+                .root_of(path)
+                .is_some_and(|root| root.zone == Zone::Guarded && root.writable)
         };
         let (mut mirrors, mut kept) = (Vec::new(), Vec::new());
         for (cache, user) in of_user(host) {
@@ -122,6 +146,9 @@ impl Caches {
             } else if is_granted(&user) {
                 env.insert(cache.variable.into(), user.into());
                 kept.push(cache.variable);
+            } else if cache.name == WALKED.0 && policy.reads == Reads::Direct {
+                // The keeper wouldn't see a package being read.
+                env.insert(cache.variable.into(), directory.join("unmirrored").into());
             } else {
                 let rest = host.var(cache.variable).map(|list| split_list(list).1);
                 let mut value = directory.join(cache.name).into_os_string();
@@ -134,6 +161,9 @@ impl Caches {
             if is_granted(&host.resolve(&host.workspace.join(value))) {
                 env.entry(name.into()).or_insert_with(|| value.to_owned());
             }
+        }
+        for (name, value) in NO_UPDATE_CHECKS {
+            env.entry(name.into()).or_insert_with(|| value.into());
         }
         if let Some(path) = env.get_mut(OsStr::new("PATH")) {
             for installed in INSTALLED {
@@ -221,9 +251,10 @@ mod tests {
         let env = set.iter().map(|&(name, value)| (name.into(), value.into())).collect();
         let host = Host { env, ..Host::example() };
         let layers = [(Source::Flag, Layer::parse(Path::new("test"), policy).unwrap())];
-        let mut policy = crate::Policy::new(&host, &layers).unwrap();
-        let caches = Caches::new(&host, &layers, &policy.files, "/p".into(), &mut policy.env);
-        let value = move |name: &str| policy.env.get(OsStr::new(name)).map(crate::text::from_os);
+        let policy = Policy::new(&host, &layers).unwrap();
+        let mut env = policy.env.clone();
+        let caches = Caches::new(&host, &layers, &policy, "/p".into(), &mut env);
+        let value = move |name: &str| env.get(OsStr::new(name)).map(crate::text::from_os);
         (caches, move |name| value(name).unwrap_or_default())
     }
 

@@ -102,6 +102,6 @@ pub(crate) fn attach(
         policy.files.add_root(Root { path, zone: Zone::Private, writable: true, rule });
     }
     let mut env = policy.env.clone();
-    let caches = Caches::new(host, layers, &policy.files, directory, &mut env);
+    let caches = Caches::new(host, layers, policy, directory, &mut env);
     (caches, env)
 }

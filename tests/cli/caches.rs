@@ -139,3 +139,13 @@ fn an_empty_git_file_can_be_opened_but_not_filled() {
     let again = "cd $UV_CACHE_DIR; : >>$PWD/sdists/.git; echo gitdir: x >>$PWD/sdists/.git; cat sdists/.git";
     world.confined().sh(again).succeeds().prints("").omits("tollgate:");
 }
+
+#[test]
+fn a_package_that_uv_reads_has_no_links_in_it() {
+    let world = World::new();
+    world.write("../.cache/uv/archive-v0/one/a/b.py", "b\n");
+    world.write("../.cache/uv/archive-v0/two/c.py", "c\n");
+    let script = "cd $UV_CACHE_DIR; cat $PWD/archive-v0/one/a/b.py; find archive-v0 -type f";
+    let script = format!(": >>$UV_CACHE_DIR/.lock; {script}");
+    world.confined().sh(&script).succeeds().prints("b\narchive-v0/one/a/b.py\n");
+}

@@ -22,7 +22,7 @@ use rustix::fs::{
 };
 use rustix::io::{Errno, Result};
 use tollgate_policy::Verdict;
-use tollgate_policy::caches::{Caches, Mirror, PACKAGE_MARKS};
+use tollgate_policy::caches::{Caches, Mirror, marks_package, walked_package};
 use tollgate_policy::files::{Access, beneath};
 
 use super::replace::{install, temporary_name};
@@ -96,14 +96,15 @@ impl Call<'_> {
         }
         let Some(inside) = beneath(path, &mirrors.directory) else { return };
         mirrors.refresh(keeper, |it| it.place.iter().next() == inside.iter().next());
+        let package = walked_package(inside).filter(|_| intent == Intent::Read);
         let changed = match intent {
-            Intent::Run | Intent::Read => None,
+            Intent::Run | Intent::Read => package.as_deref(),
             Intent::Change if lookup.flags & libc::AT_SYMLINK_NOFOLLOW == 0 => Some(inside),
             Intent::Change | Intent::Name => inside.parent(),
         };
         for (mirror, _) in &mirrors.all {
             if let Some(rest) = changed.and_then(|path| path.strip_prefix(&mirror.place).ok()) {
-                let _ = unfold_down_to(keeper, mirror, rest);
+                let _ = unfold_down_to(keeper, mirror, rest, package.is_some());
             }
         }
     }
@@ -121,21 +122,21 @@ fn top(keeper: &Keeper, mirror: &Mirror) -> Result<Entry> {
     Ok(entry)
 }
 
-/// Unfolds each link from the top of `mirror` down to `rest`.
-fn unfold_down_to(keeper: &Keeper, mirror: &Mirror, rest: &Path) -> Result<()> {
+/// Unfolds each link from the top of `mirror` down to `rest`, and with `whole` all beneath that.
+fn unfold_down_to(keeper: &Keeper, mirror: &Mirror, rest: &Path, whole: bool) -> Result<()> {
     let _locked = keeper.names.lock()?;
     let (mut entry, mut user) = (top(keeper, mirror)?, mirror.user.clone());
     for name in rest.components() {
         let Component::Normal(name) = name else { break };
-        unfold(keeper, &entry, &user)?;
+        unfold(keeper, &entry, &user, false)?;
         entry = Entry::new(entry.parent.child(&entry.name)?, name.as_bytes())?;
         user.push(name);
     }
-    unfold(keeper, &entry, &user)
+    unfold(keeper, &entry, &user, whole)
 }
 
 /// If `entry` is a link to `user`, replaces it by what the command may change.
-fn unfold(keeper: &Keeper, entry: &Entry, user: &Path) -> Result<()> {
+fn unfold(keeper: &Keeper, entry: &Entry, user: &Path, whole: bool) -> Result<()> {
     let Some(link) = entry.object.as_ref().filter(|object| object.stat.is_symlink()) else {
         return Ok(());
     };
@@ -148,23 +149,40 @@ fn unfold(keeper: &Keeper, entry: &Entry, user: &Path) -> Result<()> {
     }
     // It is built aside, since the command's other threads may be looking.
     let (aside, name) = (Object::open(&keeper.mirrors.directory)?, temporary_name()?);
-    make_directory(&aside, name.as_ref())?;
-    let directory = aside.child(&name)?;
-    for name in list(&source)?.keys() {
-        // Git takes a link named `HEAD` for a link to a branch.
-        if name == "HEAD" && source.child(name)?.stat.is_regular() {
-            let head = Entry::open(&directory.path.join(name))?;
-            copy(keeper, &readable(keeper, &user.join(name))?, &head)?;
-        } else {
-            symlinkat(user.join(name), &directory, name)?;
-        }
-    }
+    fill(keeper, &source, &aside, name.as_ref(), whole)?;
     match renameat_with(&aside, &name, &entry.parent, &entry.name, RenameFlags::EXCHANGE) {
         // NFS can't exchange.
         Err(Errno::INVAL) => unlinkat(&entry.parent, &entry.name, AtFlags::empty())
             .and_then(|()| renameat(&aside, &name, &entry.parent, &entry.name)),
         exchanged => exchanged.and_then(|()| unlinkat(&aside, &name, AtFlags::empty())),
     }
+}
+
+/// Makes the directory `name` in `parent`, with a link to each entry of `source`, or with `whole`
+/// a copy.
+fn fill(
+    keeper: &Keeper,
+    source: &Object,
+    parent: &Object,
+    name: &OsStr,
+    whole: bool,
+) -> Result<()> {
+    make_directory(parent, name)?;
+    let directory = parent.child(name)?;
+    for (name, kind) in list(source)? {
+        let user = source.path.join(&name);
+        match kind {
+            FileType::Directory if whole => {
+                fill(keeper, &readable(keeper, &user)?, &directory, &name, whole)
+            }
+            // Git takes a link named `HEAD` for a link to a branch.
+            FileType::RegularFile if whole || name == "HEAD" => {
+                copy(keeper, &readable(keeper, &user)?, &Entry::open(&directory.path.join(name))?)
+            }
+            _ => symlinkat(user, &directory, name),
+        }?;
+    }
+    Ok(())
 }
 
 fn copy(keeper: &Keeper, source: &Object, entry: &Entry) -> Result<()> {
@@ -183,9 +201,9 @@ fn refresh(keeper: &Keeper, mirror: &Mirror) -> Result<()> {
     let is_there = readable(keeper, &mirror.user).is_ok();
     reconcile(keeper, &entry.parent, &entry.name, kind, &mirror.user, is_there, MAX_DEPTH)?;
     if mirror.holds_repositories && is_there {
-        unfold(keeper, &top(keeper, mirror)?, &mirror.user)?;
+        unfold(keeper, &top(keeper, mirror)?, &mirror.user, false)?;
         for name in list(&entry.parent.child(&entry.name)?)?.keys() {
-            unfold(keeper, &Entry::open(&entry.path.join(name))?, &mirror.user.join(name))?;
+            unfold(keeper, &Entry::open(&entry.path.join(name))?, &mirror.user.join(name), false)?;
         }
     }
     Ok(())
@@ -234,8 +252,7 @@ fn reconcile(
 /// Reconciles each entry of `directory`, which commands have changed, with those of `user`.
 fn merge(keeper: &Keeper, directory: &Object, user: &Path, depth: usize) -> Result<()> {
     let own = list(directory)?;
-    let is_marked = |mark: &&str| own.get(OsStr::new(mark)) == Some(&FileType::RegularFile);
-    if PACKAGE_MARKS.iter().any(is_marked) {
+    if own.iter().any(|(name, &kind)| kind != FileType::Symlink && marks_package(name)) {
         return Ok(());
     }
     let users = list(&readable(keeper, user)?)?;
