@@ -5,6 +5,8 @@ use std::os::fd::OwnedFd;
 use std::path::Path;
 use std::sync::Arc;
 
+use rustix::event::{PollFd, PollFlags, poll};
+use rustix::io::retry_on_intr;
 use tollgate_confine::link::Link;
 use tollgate_confine::messages::Query;
 use tollgate_confine::object::FileId;
@@ -15,7 +17,12 @@ use crate::{Command, Session, lock};
 
 /// Answers the queries on one line, until it closes or carries something else.
 pub(crate) fn serve(command: &Arc<Command>, line: &Link) {
-    while line.receive().and_then(|(query, files)| answer(command, line, query, files)).is_ok() {}
+    let serve_one = || {
+        // A thread that blocks in `recvmsg` is also woken, for nothing, when its answer is read.
+        retry_on_intr(|| poll(&mut [PollFd::new(line, PollFlags::IN)], None))?;
+        line.receive().and_then(|(query, files)| answer(command, line, query, files))
+    };
+    while serve_one().is_ok() {}
 }
 
 fn answer(

@@ -36,6 +36,8 @@ impl Door {
     fn open(ip: IpAddr) -> Result<Self, Errno> {
         let listener = tcp_socket((ip, 0).into())?;
         bind(&listener, &SocketAddr::from((ip, 0)))?;
+        // An algorithm that paces its packets only slows loopback down.
+        let _ = sockopt::set_tcp_congestion(&listener, "reno");
         listen(&listener, 64)?;
         Ok(Self { address: local_address(&listener)?, listener })
     }

@@ -2,6 +2,9 @@
 //!
 //! One thread serves every connection. Bytes move through a pipe with `splice`, and a connection
 //! holds a pipe only while its receiver lags, so an idle one costs two sockets and no buffer.
+//!
+//! Spinning for a moment before each sleep was rejected. It saved about a quarter of the time added
+//! to short requests with the processors to itself, and doubled that time on a busy machine.
 
 use std::collections::HashMap;
 use std::io;

@@ -304,14 +304,12 @@ impl Call<'_> {
         self.confirm()?;
         let may_be_slow = matches!(request, Request::Connect(_));
         let query = Query::Socket { request, pid: self.pid };
-        let wait = |line: BorrowedFd<'_>| {
-            let is_quick =
-                || poll(&mut [PollFd::new(&line, PollFlags::IN)], Some(&UNBROKEN)) != Ok(0);
-            if !may_be_slow || is_quick() {
-                Ok(())
-            } else {
-                self.wait_on(line, PollFlags::IN, None)
-            }
+        let wait = |line: BorrowedFd<'_>| match poll(
+            &mut [PollFd::new(&line, PollFlags::IN)],
+            may_be_slow.then_some(&UNBROKEN),
+        ) {
+            Ok(0) => self.wait_on(line, PollFlags::IN, None),
+            _ => Ok(()),
         };
         succeeded(self.keeper.supervisor.query_waiting(&query, files, wait)?.0)
     }
