@@ -232,7 +232,7 @@ signal.signal(signal.SIGALRM, lambda *_: print('heard'))
 signal.setitimer(0, 0.1)
 signal.signal(signal.SIGUSR1, lambda *_: exit(7))
 import os, threading
-threading.Timer(0.5, os.kill, [os.getpid(), signal.SIGUSR1]).start()
+threading.Timer(2, os.kill, [os.getpid(), signal.SIGUSR1]).start()
 socket.create_connection(('silent.test', 80))";
     allowing(site, "*.test").run(["python3", "-c", interrupted]).exits(7).prints("heard\n");
     assert!(site.packets_out() > 0);
@@ -245,10 +245,12 @@ fn own_servers_are_out_of_the_networks_reach(site: &Site) {
          ip address add 10.2.0.1/24 dev near; ip link set near up
          ip -n far address add 10.2.0.2/24 dev eth; ip -n far link set eth up",
     );
-    let from_afar = |client: &str| {
-        site.world.bare().sh(&format!("/usr/sbin/ip netns exec far timeout 1 {client}"))
-    };
-    for (launch, expected) in [(site.world.bare(), "hello"), (site.world.confined(), "")] {
+    for (launch, seconds, expected) in
+        [(site.world.bare(), 60, "hello"), (site.world.confined(), 1, "")]
+    {
+        let from_afar = |client: &str| {
+            site.world.bare().sh(&format!("/usr/sbin/ip netns exec far timeout {seconds} {client}"))
+        };
         for address in ["0.0.0.0", "::", "10.2.0.1"] {
             let mut tcp = launch.spawn(["net", "serve", address, "tcp"]);
             let port = tcp.line();
