@@ -10,8 +10,7 @@ pub(crate) fn system(task: &Task) -> String {
 
 Nobody can answer questions while you work, so carry the task through. Read code before you \
 change it, follow its conventions, and change no more than the task needs. Check your work by \
-running it or its tests. Don't commit, or discard changes that aren't yours, unless asked. Make \
-independent tool calls together; they run in order.
+running it or its tests. Don't commit, or discard changes that aren't yours, unless asked.
 
 Tools run in a sandbox that records what they do. It refuses secrets, most paths outside the \
 workspace, files that other programs would run (such as git hooks), and hosts that the user has \

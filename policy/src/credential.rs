@@ -13,6 +13,7 @@ pub use route::Route;
 pub use ssh::{Ssh, SshRules};
 
 use crate::files::Anchor;
+use crate::net::NetRules;
 use crate::policy::last;
 use crate::{Error, Host, Layer, Rule, Source};
 
@@ -118,7 +119,11 @@ impl Grant {
 }
 
 /// The credentials that `layers` put to use.
-pub(crate) fn grants(host: &Host, layers: &[(Source, Layer)]) -> Result<Vec<Grant>, Error> {
+pub(crate) fn grants(
+    host: &Host,
+    layers: &[(Source, Layer)],
+    net: &NetRules,
+) -> Result<Vec<Grant>, Error> {
     let mut seen = BTreeSet::new();
     let named =
         layers.iter().flat_map(|(source, it)| it.credential.iter().map(move |n| (source, n)));
@@ -136,7 +141,10 @@ pub(crate) fn grants(host: &Host, layers: &[(Source, Layer)]) -> Result<Vec<Gran
             Keeping::Variable(name) if is_passed(layers, name) => {
                 Err(format!("commands would get the secret itself, since {name} is passed on"))
             }
-            _ => Ok(grant),
+            _ => match grant.route.forbidden_by(net) {
+                Some(rule) => Err(format!("its upstream is refused by {rule}")),
+                None => Ok(grant),
+            },
         });
         grant.map_err(|message| Error::Rule { rule, message })
     };
@@ -172,7 +180,9 @@ mod tests {
 
     fn granted(source: Source, content: &str) -> Result<Vec<Grant>, String> {
         let layer = Layer::parse("config.toml".as_ref(), content).unwrap();
-        grants(&Host::example(), &[(source, layer)]).map_err(|error| error.to_string())
+        let (host, layers) = (Host::example(), [(source, layer)]);
+        let net = NetRules::new(&host, &layers).unwrap();
+        grants(&host, &layers, &net).map_err(|error| error.to_string())
     }
 
     #[test]
@@ -190,6 +200,11 @@ mod tests {
         for (source, content, fault) in [
             (Source::Project, DEFINED.to_owned(), "a project can't define"),
             (Source::User, format!("env = ['T']\n{from_variable}"), "T is passed on"),
+            (
+                Source::User,
+                format!("deny-net = ['npm.test']\n{DEFINED}"),
+                "refused by user:deny-net",
+            ),
             (Source::User, DEFINED.replace("['npm']", "['pip']"), "no [credentials.pip]"),
             (Source::User, DEFINED.replace("{url}", "{url}{secret}"), "can't hand"),
             (Source::User, DEFINED.replace("{placeholder}", ""), "must hand"),

@@ -46,6 +46,7 @@ impl Policy {
         });
         let mut files = FileRules::new(host, layers)?;
         files.sealed.extend(credential::sealed(host, layers));
+        let net = NetRules::new(host, layers)?;
         let ssh = SshRules::new(layers);
         if let Some(root) = ssh.as_ref().and_then(|ssh| ssh.known_hosts(host)) {
             files.add_root(root);
@@ -53,8 +54,8 @@ impl Policy {
         Ok(Self {
             files,
             ssh,
-            credentials: credential::grants(host, layers)?,
-            net: NetRules::new(host, layers)?,
+            credentials: credential::grants(host, layers, &net)?,
+            net,
             reads: last(layers, |layer| layer.reads).map(|(_, reads)| reads).unwrap_or_default(),
             env: env::build(host, layers)?,
             timeout: timeout.transpose()?,

@@ -53,8 +53,14 @@ impl Printer {
             }
             _ => {}
         }
-        if let Event::ExecFailed { message, .. } = event {
-            super::say(&text::line(message));
+        match event {
+            Event::ExecFailed { message, .. } => super::say(&text::line(message)),
+            // The model may have done nothing, so even a quiet run says this.
+            Event::ExecCompleted { totals: Totals { declined: declined @ 1.., .. }, .. } => {
+                let calls = count(*declined, "call");
+                super::say(&format!("{calls} not approved; --yes approves all"));
+            }
+            _ => {}
         }
         let lines = self.progress(event);
         if self.format == Format::Progress {
@@ -130,6 +136,7 @@ fn outcome(ran: &Ran, is_shell: bool) -> Vec<String> {
     match &ran.exit {
         Exit::Code(_) if has_worked || !is_shell => {}
         Exit::TimeoutMs(_) => lines.push("    ! timed out".to_owned()),
+        Exit::Limit { rule, .. } => lines.push(format!("    ! reached a limit: {rule}")),
         Exit::Error(message) => lines.extend(marked("    ! ", message, false)),
         exit => lines.push(format!("    ! exit {}", exit.status())),
     }
@@ -137,17 +144,10 @@ fn outcome(ran: &Ran, is_shell: bool) -> Vec<String> {
 }
 
 fn summary(totals: &Totals, session: &str) -> Vec<String> {
-    let Totals { turns, usage, denials, declined } = *totals;
+    let Totals { turns, usage, denials, .. } = *totals;
     let tokens = usage.input_tokens.saturating_add(usage.output_tokens);
     let counts = [count(turns.into(), "turn"), count(tokens, "token"), count(denials, "refusal")];
-    let mut lines = vec![format!("tollgate: {}; see `tollgate show {session}`", counts.join(", "))];
-    if declined > 0 {
-        lines.push(format!(
-            "tollgate: {} not approved; --yes approves all",
-            count(declined, "call")
-        ));
-    }
-    lines
+    vec![format!("tollgate: {}; see `tollgate show {session}`", counts.join(", "))]
 }
 
 /// The first lines of `text`, or the last, each after `mark`.

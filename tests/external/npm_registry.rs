@@ -99,6 +99,19 @@ fn npm_install_locks_the_upstreams_url() {
 }
 
 #[test]
+fn a_url_alone_is_enough_for_npm_ci_behind_any_shell() {
+    let (world, registry) = project();
+    world.prepare("npm install --package-lock-only");
+    world.configure(&format!(
+        "[credentials.npm]\nupstream = '{}/npm'\nsecret-env = 'NPM_TOKEN'\n\
+         env.npm_config_registry = 'http://{{address}}/{{placeholder}}/'\n\
+         env.npm_config_replace_registry_host = '127.0.0.1'",
+        registry.url()
+    ));
+    granted(&world).sh("npm ci && node node_modules/@acme/lib").succeeds().mentions("private code");
+}
+
+#[test]
 fn publishing_is_refused() {
     let (world, registry) = project();
     let published = || registry.received().iter().filter(|it| it.method == "PUT").count();

@@ -86,14 +86,17 @@ fn git_logs_in_only_where_signing_is_allowed() {
 #[test]
 fn each_signature_is_a_question() {
     let remote = Remote::new();
-    let script = format!("git ls-remote {} && git ls-remote {0}", remote.url);
+    let script = format!("git ls-remote {} & git ls-remote {0}; wait", remote.url);
     let mut terminal = remote.launch(&["--ssh", "ask"]).on_terminal(["sh", "-c", &script]);
-    for (key, result) in [("y", "refs/heads/main"), ("n", "Permission denied")] {
+    for key in ["y", "n"] {
         terminal.expect("tollgate: log in to host SHA256:");
         terminal.send(key);
-        terminal.expect(result);
     }
-    assert_eq!(terminal.finish(), 128);
+    assert_eq!(terminal.finish(), 0);
+    let shown = terminal.transcript();
+    for result in ["refs/heads/main", "Permission denied"] {
+        assert_eq!(shown.matches(result).count(), 1, "{shown}");
+    }
 }
 
 #[test]

@@ -12,7 +12,7 @@ pub struct Spec {
     pub name: &'static str,
     /// What it does.
     pub description: &'static str,
-    /// The name, JSON type and description of each argument, the required ones first.
+    /// The name, JSON type and any description of each argument, the required ones first.
     arguments: &'static [(&'static str, &'static str, &'static str)],
     required: usize,
     example: &'static str,
@@ -33,9 +33,9 @@ pub const SPECS: &[Spec] = &[
     },
     Spec {
         name: "read",
-        description: "Read a text file. Each line is shown after its number and a tab.",
+        description: "Read a file, as numbered lines.",
         arguments: &[
-            ("path", "string", "The file."),
+            ("path", "string", ""),
             ("offset", "integer", "The first line to show, from 1."),
             ("limit", "integer", "The most lines to show. Default 2000."),
         ],
@@ -45,7 +45,7 @@ pub const SPECS: &[Spec] = &[
     Spec {
         name: "write",
         description: "Create a file and its directories, or replace a file that you have read.",
-        arguments: &[("path", "string", "The file."), ("content", "string", "The whole content.")],
+        arguments: &[("path", "string", ""), ("content", "string", "The whole content.")],
         required: 2,
         example: r#"{"path": "notes.txt", "content": "first line\n"}"#,
     },
@@ -53,7 +53,7 @@ pub const SPECS: &[Spec] = &[
         name: "edit",
         description: "Replace exact text in a file.",
         arguments: &[
-            ("path", "string", "The file."),
+            ("path", "string", ""),
             ("old", "string", "Text that occurs once, with its indentation and no line numbers."),
             ("new", "string", "The text to put in its place."),
             ("all", "boolean", "Replace every occurrence."),
@@ -87,9 +87,11 @@ pub const SPECS: &[Spec] = &[
 impl Spec {
     /// The JSON Schema of its arguments, in the subset that every provider accepts.
     pub fn schema(&self) -> Value {
-        let properties: Map<String, Value> = (self.arguments.iter())
-            .map(|&(name, kind, about)| (name.into(), json!({"type": kind, "description": about})))
-            .collect();
+        let property = |&(name, kind, about): &(&str, &str, &str)| match about {
+            "" => (name.to_owned(), json!({"type": kind})),
+            _ => (name.to_owned(), json!({"type": kind, "description": about})),
+        };
+        let properties: Map<String, Value> = self.arguments.iter().map(property).collect();
         let required: Vec<&str> =
             self.arguments[..self.required].iter().map(|argument| argument.0).collect();
         json!({"type": "object", "properties": properties, "required": required})

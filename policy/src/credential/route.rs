@@ -8,6 +8,7 @@ use globset::{GlobBuilder, GlobMatcher};
 use percent_encoding::percent_decode_str;
 use url::Url;
 
+use crate::net::{NetRules, Target};
 use crate::{Permit, Rule, Verdict};
 
 /// `TRACE` would echo the secret, and `CONNECT` would leave the upstream.
@@ -60,6 +61,19 @@ impl Route {
     /// The upstream's base URL.
     pub fn upstream(&self) -> &Url {
         &self.upstream
+    }
+
+    /// The upstream's host, as the network rules know it.
+    pub fn host(&self) -> Option<Target> {
+        Target::new(self.upstream.host_str()?)
+    }
+
+    /// The rule among `net` that forbids the upstream. A route needs no rule to allow it.
+    pub(super) fn forbidden_by(&self, net: &NetRules) -> Option<Rule> {
+        match net.decide(&self.host()?, self.upstream.port_or_known_default()?) {
+            Verdict::Deny(rule) => Some(rule),
+            Verdict::Allow(_) | Verdict::Ask(_) => None,
+        }
     }
 
     /// The upstream's scheme, host and port.

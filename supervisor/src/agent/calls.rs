@@ -21,17 +21,9 @@ const MAX_TIMEOUT: Duration = Duration::from_secs(24 * 60 * 60);
 /// The most denials, and the most notices, that the model is told of.
 const MAX_TOLD: usize = 10;
 
-/// Nobody is there to page, edit or type a password.
-const UNATTENDED: &[(&str, &str)] = &[
-    ("TERM", "dumb"),
-    ("PAGER", "cat"),
-    ("GIT_PAGER", "cat"),
-    ("EDITOR", "true"),
-    ("VISUAL", "true"),
-    ("GIT_EDITOR", "true"),
-    ("GIT_SEQUENCE_EDITOR", "true"),
-    ("GIT_TERMINAL_PROMPT", "0"),
-];
+/// Nobody is there to see colours or type a password. Editors and pagers are dealt with as for any
+/// command without a terminal.
+const UNATTENDED: &[(&str, &str)] = &[("TERM", "dumb"), ("GIT_TERMINAL_PROMPT", "0")];
 
 /// Models write for bash, so they get it wherever it exists, and are told which shell they got.
 pub(super) fn shell() -> &'static str {

@@ -7,7 +7,7 @@ use std::os::fd::{AsFd, BorrowedFd};
 use std::os::unix::fs::PermissionsExt;
 use std::os::unix::net::{UnixListener, UnixStream};
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 use std::{fs, thread};
 
 use base64::Engine;
@@ -18,7 +18,7 @@ use tollgate_policy::credential::SshRules;
 use tollgate_policy::{Decision, Effect, Op, Rule};
 use tollgate_protocol::Subject;
 
-use crate::Command;
+use crate::{Command, lock};
 
 const FAILURE: u8 = 5;
 const REQUEST_IDENTITIES: u8 = 11;
@@ -47,6 +47,8 @@ struct Judge {
     agent: PathBuf,
     rules: SshRules,
     command: Arc<Command>,
+    /// Equal questions that are open at once share an answer, and one yes must be one signature.
+    turn: Mutex<()>,
 }
 
 impl Relay {
@@ -64,7 +66,8 @@ impl Relay {
     }
 
     pub(super) fn serve(&self, command: Arc<Command>) -> io::Result<()> {
-        let judge = Judge { agent: self.agent.clone(), rules: self.rules.clone(), command };
+        let (agent, rules) = (self.agent.clone(), self.rules.clone());
+        let judge = Judge { agent, rules, command, turn: Mutex::default() };
         let (listener, judge) = (Arc::clone(&self.listener), Arc::new(judge));
         thread::Builder::new().name("ssh-agent".to_owned()).spawn(move || {
             while let Ok((client, _)) = listener.accept() {
@@ -122,6 +125,7 @@ impl Judge {
             Wanted::Sign { key, purpose } => {
                 let target = format!("ssh-agent: {purpose}, with key {key}");
                 let subject = Subject::Signature { key, purpose };
+                let _turn = lock(&self.turn);
                 let ask = |rule| self.command.session.ask(&self.command, subject, None, rule);
                 (target, self.rules.signing.clone().settle(ask))
             }

@@ -64,7 +64,7 @@ pub(super) type LazyClient = OnceLock<Result<reqwest::Client, String>>;
 
 impl Upstream {
     pub(crate) fn new(route: Route, secret: Option<Secret>, net: &NetRules) -> Self {
-        let (is_local, pinned) = match route.upstream().host_str().and_then(Target::new) {
+        let (is_local, pinned) = match route.host() {
             Some(Target::Name(name)) => (name.is_localhost(), net.pinned(&name)),
             Some(Target::Address(address)) => (address.is_loopback(), &[][..]),
             None => (false, &[][..]),

@@ -32,7 +32,7 @@ fn with_nobody_to_ask_only_reading_runs() {
         ]),
         say("I may not."),
     ]);
-    scene.exec(&[]).succeeds().complains("3 calls not approved; --yes");
+    scene.exec(&["--quiet"]).succeeds().complains("3 calls not approved; --yes");
     let results = scene.results();
     assert_eq!(results[0], "1\thello");
     assert!(results[1..].iter().all(|result| result.contains("did not approve")));

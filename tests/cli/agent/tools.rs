@@ -142,10 +142,14 @@ fn a_command_never_waits_and_never_floods() {
         calls(&[("shell", json!({"command": "echo begun; sleep 600", "timeout": 1}))]),
         say("Done."),
     ]);
-    let launch = scene.launch().env("GIT_EDITOR", "sleep 600;").env("PAGER", "sleep 600");
+    let launch = scene.launch().env("GIT_EDITOR", "vi").env("PAGER", "less");
     launch.run(scene.argv(&["--yes", "Do it"])).succeeds();
     let results = scene.results();
-    assert!(results[0].starts_with("one\nAborting commit"), "{}", results[0]);
+    assert!(
+        results[0].starts_with("one\n") && results[0].contains("using either -m"),
+        "{}",
+        results[0]
+    );
     assert!(results[1].starts_with("1\n2\n") && results[1].ends_with("2000000\n[exit status 7]"));
     assert!(results[1].len() < 31_000 && results[1].contains(" bytes left out."));
     assert!(results[2].ends_with("[timed out after 1 s]"), "{}", results[2]);
