@@ -13,11 +13,16 @@ use crate::{Error, prompt};
 const TRUNCATED: &str = "Nothing was done: your reply ran into the output limit, so its calls may \
     be incomplete. Make them again, in smaller pieces.";
 
+/// After this many turns in a row with the same calls and the same results, the model is stuck, and
+/// an unattended run would go on paying for it.
+const MAX_REPEATS: u32 = 10;
+
 pub(crate) fn run(link: &mut Link) -> Result<(), Error> {
     let task = link.task()?;
     let model = Model::new(&task, prompt::system(&task))?;
     let mut agent = Agent { link, workspace: task.workspace.into(), seen: HashMap::new() };
     let mut transcript = vec![Message::User(task.prompt)];
+    let (mut last_turn, mut repeats) = (Vec::new(), 0);
     loop {
         let reply = agent.turn(&model, &transcript)?;
         let calls = reply.calls().count() as u32;
@@ -37,7 +42,16 @@ pub(crate) fn run(link: &mut Link) -> Result<(), Error> {
             let text = agent.answer(call, &reply.stop)?;
             Ok(CallResult { id: call.id.clone(), name: call.name.clone(), text })
         });
-        let results = results.collect::<Result<_, Error>>()?;
+        let results: Vec<CallResult> = results.collect::<Result<_, Error>>()?;
+        let turn = reply.calls().zip(&results);
+        let turn = turn.map(|(call, result)| (call.arguments.clone(), result.text.clone()));
+        let turn: Vec<_> = turn.collect();
+        repeats = if turn == last_turn { repeats + 1 } else { 1 };
+        if repeats == MAX_REPEATS {
+            let message = format!("the model is stuck: {repeats} turns in a row were the same");
+            return Err(Error::Model(message));
+        }
+        last_turn = turn;
         transcript.extend([Message::Assistant(reply.parts), Message::Results(results)]);
     }
 }

@@ -63,7 +63,7 @@ pub(crate) fn replace(path: &Path, content: &[u8]) -> io::Result<Stamp> {
 
 fn swap_in(path: &Path, old: &Metadata, content: &[u8]) -> io::Result<()> {
     let directory = path.parent().unwrap_or(path);
-    let mut draft = tempfile::Builder::new().prefix(".tollgate-").tempfile_in(directory)?;
+    let mut draft = tempfile::Builder::new().prefix(".tollgate-draft-").tempfile_in(directory)?;
     draft.write_all(content)?;
     let new = draft.as_file().metadata()?;
     if (new.uid(), new.gid()) != (old.uid(), old.gid()) {

@@ -1,7 +1,7 @@
 //! An agent run, from the supervisor's side.
 //!
 //! The agent is treated as a compromised peer. It is known by the socket that was made for it, and
-//! all that it may ask is the one `match` in [`requests`]. A request that is unknown, too long or
+//! all that it may ask is the one `match` in `requests.rs`. A request that is unknown, too long or
 //! out of turn ends the run.
 
 mod calls;

@@ -106,6 +106,15 @@ fn turns_and_tokens_run_out() {
 }
 
 #[test]
+fn a_model_that_repeats_itself_is_stopped_unless_the_results_change() {
+    let repeating = |command| Scene::new((0..12).map(|_| shell(command)).chain([say("Done.")]));
+    repeating("echo >> log; wc -l log").exec(&["--yes"]).succeeds();
+    let scene = repeating("true");
+    scene.exec(&["--yes"]).exits(1).complains("the model is stuck");
+    assert_eq!(scene.model.received().len(), 10);
+}
+
+#[test]
 fn the_deadline_ends_a_command_and_a_silent_model() {
     for response in [shell(LINGER), Vec::new()] {
         let scene = Scene::new([response]);
