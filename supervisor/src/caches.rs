@@ -83,6 +83,17 @@ impl PrivateCaches {
         }
         Ok(())
     }
+
+    /// A directory for `PYENV_HOOK_PATH`, beside the one that commands write in.
+    fn pyenv_hooks(&self) -> io::Result<PathBuf> {
+        let hooks = self.folder.join("pyenv");
+        let hook = hooks.join("exec/tollgate.bash");
+        if !hook.exists() {
+            fs::create_dir_all(hooks.join("exec"))?;
+            fs::write(hook, include_str!("pyenv-hook.sh"))?;
+        }
+        hooks.canonicalize()
+    }
 }
 
 /// Gives the policy of `setup` its private caches, and returns them with a command's environment.
@@ -102,6 +113,12 @@ pub(crate) fn attach(
         policy.files.add_root(Root { path, zone: Zone::Private, writable: true, rule });
     }
     let mut env = policy.env.clone();
+    let has_pyenv = host.var("PATH").is_some_and(|path| path.to_string_lossy().contains("pyenv"));
+    if let Some(Ok(path)) = (is_kept && has_pyenv).then(|| private.pyenv_hooks()) {
+        env.entry("PYENV_HOOK_PATH".into()).or_insert_with(|| path.clone().into());
+        let rule = Rule::fixed("default:toolchain");
+        policy.files.add_root(Root { path, zone: Zone::Private, writable: false, rule });
+    }
     let caches = Caches::new(host, layers, policy, directory, &mut env);
     (caches, env)
 }

@@ -103,6 +103,11 @@ fn python() {
         "python3 -m venv venv; . venv/bin/activate; pip install -q --no-index -f wheels .
                     python -m unittest tests.test_idna 2>&1";
     project.run(".cache/pip", with_pip).mentions("OK");
+    // With the Python on `PATH`, which may be pyenv's.
+    project.run(
+        ".cache/pip",
+        "PATH=${PATH#*:}; python3 -m pip install -q --no-index -f wheels -t site flit_core",
+    );
     for _ in 0..2 {
         let with_uv = "rm -rf .venv; uv venv -q; uv pip install --offline pytest==8.3.3 .
                        .venv/bin/pytest -q tests/test_idna.py";
