@@ -1,5 +1,6 @@
 //! Confines the keeper, then starts the command inside that.
 
+use std::ffi::OsStr;
 use std::io::{ErrorKind, IsTerminal, Write};
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::process::CommandExt;
@@ -127,15 +128,26 @@ impl Child {
             return 125;
         }
         drop(listener);
+        let path = self.command.get_envs().find(|(name, _)| *name == "PATH");
+        let path = path.and_then(|(_, value)| value).unwrap_or_default().to_owned();
         let error = self.command.exec();
         let (cause, status) = match error.kind() {
             ErrorKind::NotFound => ("command not found".to_owned(), 127),
+            // `execvp` says this too if it merely couldn't search a directory on `PATH`.
+            ErrorKind::PermissionDenied if is_missing(self.command.get_program(), &path) => {
+                ("command not found".to_owned(), 127)
+            }
             kind => (kind.to_string(), 126),
         };
         let program = text::from_os(self.command.get_program());
         let _ = writeln!(std::io::stderr(), "tollgate: {}: {cause}", text::line(&program));
         status
     }
+}
+
+fn is_missing(program: &OsStr, path: &OsStr) -> bool {
+    !program.as_encoded_bytes().contains(&b'/')
+        && !std::env::split_paths(path).any(|directory| directory.join(program).exists())
 }
 
 fn confine(
