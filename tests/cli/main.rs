@@ -9,6 +9,7 @@ mod agent;
 mod caches;
 mod config;
 mod credentials;
+mod docs;
 mod fidelity;
 mod guards;
 mod harness;
