@@ -92,7 +92,8 @@ pub(crate) fn is_git_by_name(directory: &Path) -> bool {
 /// Whether `directory` has the entries that make git take it for a git directory.
 pub(crate) fn is_git_by_content(directory: &Path) -> bool {
     let has = |name: &str| Stat::at(CWD, directory.join(name)).is_ok();
-    has("HEAD") && (has("commondir") || (has("objects") && has("refs")))
+    // A common directory needs no `HEAD` of its own, and it is the one with the configuration.
+    (has("objects") && has("refs")) || (has("HEAD") && has("commondir"))
 }
 
 /// The git directory of `work_tree`, then its common directory where that is another.

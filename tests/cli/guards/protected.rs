@@ -265,6 +265,27 @@ fn a_repository_that_the_command_made_is_disarmed_and_flagged() {
 }
 
 #[test]
+fn a_repository_put_together_from_parts_is_disarmed_too() {
+    let world = World::new();
+    let plant = |name: &str| {
+        format!(
+            "mkdir -p {name}/tree {name}/own {name}/common/objects {name}/common/refs; cd {name}
+             echo 'ref: refs/heads/main' >own/HEAD; echo ../common >own/commondir
+             printf '[core]\\nfsmonitor = \"touch ran; false\"\\n' >common/config
+             echo 'gitdir: ../own' >tree/.git"
+        )
+    };
+    let runs_outside = |name: &str| {
+        world.prepare(&format!("cd {name}/tree; touch file; git add file; git status"));
+        world.exists(format!("{name}/tree/ran"))
+    };
+    world.prepare(&plant("bare"));
+    assert!(runs_outside("bare"));
+    world.confined().run(["sh", "-ec", &plant("made")]).succeeds().complains("common/config");
+    assert!(!runs_outside("made"));
+}
+
+#[test]
 fn other_files_that_will_run_outside_are_named() {
     let world = World::new();
     let script = "mkdir -p .github/workflows node_modules/.bin; echo x >.github/workflows/ci.yml

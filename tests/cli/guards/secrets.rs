@@ -79,6 +79,19 @@ fn tokens_in_toolchain_settings_are_not_readable() {
     }
 }
 
+#[test]
+fn a_settings_file_never_loses_or_shows_its_tokens() {
+    let world = World::new();
+    world.write(".npmrc", format!("//npm.example.test/:_authToken={SECRET}\n"));
+    world.prepare(&format!("git config http.extraheader 'Authorization: {SECRET}'"));
+    let edit = "echo fund=false >>.npmrc; git remote add a https://git.example.test/a";
+    world.confined().run(["sh", "-ec", edit]).succeeds().keeps_quiet();
+    let script = "cp .npmrc copy; cat copy >.npmrc; mv copy .npmrc; ln .npmrc a; mv .npmrc b
+                  cat .npmrc a b .git/config; git config -l";
+    world.confined().sh(script).mentions("fund=false").mentions("git.example.test").omits(SECRET);
+    assert_eq!(world.prepare("cat .npmrc .git/config").matches(SECRET).count(), 2);
+}
+
 fn world_with_hidden_files() -> World {
     let world = World::new();
     for path in [".env", ".env.production", "free/deep/.env"] {

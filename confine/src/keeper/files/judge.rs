@@ -65,7 +65,8 @@ impl Call<'_> {
             return unrecorded;
         }
         // Its other names are unknown, so they can't be judged.
-        if access != Access::Read && object.naming == Naming::Unlinked && object.stat.links > 0 {
+        let is_elsewhere = object.naming == Naming::Unlinked && object.stat.links > 0;
+        if access != Access::Read && is_elsewhere && !keeper.inspector.is_own(object.stat.id) {
             return self.deny(op, object, "default:root unlinked");
         }
         // The policy knows `/proc` by its path, and a second mount of it would show the keeper.

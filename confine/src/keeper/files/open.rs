@@ -143,7 +143,9 @@ fn reopen(call: &Call<'_>, object: Object, flags: OFlags) -> Result<OwnedFd> {
         Ok(None) => {}
         Ok(Some(content)) if !writes => return allowed.perform(|| serve(&content)),
         // Whoever rewrites a file from a copy without its tokens would lose them.
-        _ if writes && reads => return call.deny(op, &object, "default:hide tokens"),
+        _ if writes && (reads || flags & (OFlags::APPEND | OFlags::TRUNC) != OFlags::APPEND) => {
+            return call.deny(op, &object, "default:hide tokens");
+        }
         Err(errno) if reads => return Err(errno.into()),
         _ => {}
     }

@@ -58,8 +58,8 @@ fn permit_move<'c>(call: &'c Call<'_>, source: &Object, to: &Entry) -> Result<Al
     // One line stands for the removal and the placement.
     drop(call.permit(Op::Rename, Access::Remove, source)?);
     let allowed = call.permit_place(Op::Rename, to, kind_of(&source.stat))?;
-    if inspector.has_tokens(source) {
-        return call.deny(Op::Rename, source, "default:hide tokens");
+    if let Some(file) = to.object.iter().chain([source]).find(|file| inspector.has_tokens(file)) {
+        return call.deny(Op::Rename, file, "default:hide tokens");
     }
     // The kernel refuses to move a directory into itself.
     if source.stat.is_directory() && beneath(&to.path, &source.path).is_none() {
