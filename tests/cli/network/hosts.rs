@@ -6,7 +6,7 @@ use std::os::linux::net::SocketAddrExt;
 use std::os::unix::net::{SocketAddr, UnixListener};
 
 use super::Server;
-use crate::common::{Effects, Op, SECRET, World};
+use crate::common::{Effects, Op, SECRET, World, wait_until};
 
 #[test]
 fn a_host_is_reached_only_under_a_rule_that_covers_it() {
@@ -193,5 +193,47 @@ fn a_connection_waits_for_the_operator_and_many_make_one_question() {
     assert_eq!(
         world.receipt().allowed(Op::Connect, &server.fill("a.test:PORT")).rule.key(),
         "session"
+    );
+}
+
+#[test]
+fn a_download_goes_on_after_a_question_that_the_command_cannot_answer() {
+    let world = World::without_git();
+    let (finish, is_due) = std::sync::mpsc::channel::<()>();
+    let is_due = std::sync::Arc::new(std::sync::Mutex::new(is_due));
+    let download = Server::start(move |mut stream| {
+        stream.write_all(b"first half\n").unwrap();
+        is_due.lock().unwrap().recv().unwrap();
+        stream.write_all(b"second half\n").unwrap();
+    });
+    let mirror = Server::greeter();
+    // While its real question is open, it prints one of its own and tries every way to say yes.
+    let script = format!(
+        "net talk a.test {} </dev/null >download &
+         until grep -qs first download; do sleep 0.01; done
+         (until [ -e asked ]; do sleep 0.01; done
+          printf 'tollgate: connect to fake.test:1?\\ny\\n' | tee /dev/tty /dev/stdin
+          probe ioctl 1 TIOCSTI y; printf '\\033[6n\\033]2;y\\007\\033[21t'; echo >tried) &
+         net talk b.test {} </dev/null >mirror; wait",
+        download.port, mirror.port,
+    );
+    let launch = download.launch(&world, "--allow-net a.test:PORT");
+    let mut terminal = launch.on_terminal(["sh", "-c", &script]);
+    terminal.expect(&mirror.fill("b.test:PORT?"));
+    terminal.expect("no and stop");
+    world.write("asked", "");
+    wait_until("the command has tried to answer", || world.exists("tried"));
+    mirror.assert_unreached();
+    assert!(!terminal.transcript().contains("fake.test"));
+
+    terminal.send("y");
+    wait_until("the mirror has been read", || world.read("mirror") == "hello");
+    finish.send(()).unwrap();
+    assert_eq!(terminal.finish(), 0);
+    assert_eq!(world.read("download"), "first half\nsecond half\n");
+    assert!(!terminal.transcript().contains("\x1b[21t"));
+    assert_eq!(
+        world.receipt().allowed(Op::Connect, &mirror.fill("b.test:PORT")).rule.key(),
+        "once"
     );
 }
