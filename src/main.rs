@@ -18,7 +18,7 @@ use std::process::ExitCode;
 use clap::{Parser, Subcommand};
 use tollgate_evidence::Store;
 use tollgate_policy::text;
-use tollgate_supervisor::{Directories, find_workspace};
+use tollgate_supervisor::{Directories, Keeper, find_workspace};
 
 /// The exit status, or why Tollgate itself failed.
 type Status = Result<u8, Box<dyn Error>>;
@@ -68,6 +68,7 @@ fn main() -> ExitCode {
     }
     // `run` leaves the low statuses to its command.
     let is_run = first == "run";
+    let keeper = is_run.then(Keeper::fork).and_then(Result::ok);
     let cli = match Cli::try_parse() {
         Ok(cli) => cli,
         Err(error) => {
@@ -76,17 +77,17 @@ fn main() -> ExitCode {
         }
     };
     let failure = if matches!(cli.command, Command::Run(_)) { 125 } else { 1 };
-    dispatch(cli).map_or_else(|error| fail(&*error, failure), ExitCode::from)
+    dispatch(cli, keeper).map_or_else(|error| fail(&*error, failure), ExitCode::from)
 }
 
-fn dispatch(Cli { workspace, command }: Cli) -> Status {
+fn dispatch(Cli { workspace, command }: Cli, keeper: Option<Keeper>) -> Status {
     let workspace = workspace.as_deref();
     let record = || -> Result<_, Box<dyn Error>> {
         let directories = Directories::from_env()?;
         Ok((Store::open(&directories.state)?, find_workspace(workspace, &directories)?))
     };
     match command {
-        Command::Run(args) => run::run(args, workspace),
+        Command::Run(args) => run::run(args, workspace, keeper),
         Command::Exec(args) => Ok(exec::run(args, workspace)),
         Command::Demo(args) => demo::run(&args),
         Command::Log(args) => record().and_then(|(store, path)| log::run(&args, &store, &path)),

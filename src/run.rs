@@ -20,8 +20,12 @@ pub(crate) struct Args {
     flags: PolicyFlags,
 }
 
-pub(crate) fn run(Args { command, flags }: Args, workspace: Option<&Path>) -> Status {
-    let keeper = Keeper::start(Path::new("/proc/self/exe"))?;
+pub(crate) fn run(
+    Args { command, flags }: Args,
+    workspace: Option<&Path>,
+    keeper: Option<Keeper>,
+) -> Status {
+    let keeper = keeper.map_or_else(|| Keeper::start(Path::new("/proc/self/exe")), Ok)?;
     let console = Console::open()?;
     let setup = flags.load(workspace)?;
     let title = text::command_line(&command.iter().map(text::from_os).collect::<Vec<_>>());

@@ -2,6 +2,7 @@
 
 use std::fs;
 use std::io::Read;
+use std::os::fd::BorrowedFd;
 
 use rustix::process::{Pid, Signal, WaitOptions, getpid, kill_process, waitpid};
 
@@ -52,6 +53,13 @@ impl Fields {
     /// Reads `/proc/PID/NAME`.
     pub fn read(pid: u32, name: &str) -> Option<Self> {
         read(pid, name).map(Self)
+    }
+
+    /// Reads such a file that is open already, as it is now.
+    pub(crate) fn reread(file: BorrowedFd<'_>) -> rustix::io::Result<Self> {
+        let mut buffer = [0; 4096];
+        let length = rustix::io::pread(file, &mut buffer, 0)?;
+        Ok(Self(String::from_utf8_lossy(&buffer[..length]).into_owned()))
     }
 
     /// The field `name`, as a number in base `radix`.

@@ -32,9 +32,10 @@ pub(crate) fn landlock_version() -> Result<u32> {
     Ok(check(version)? as u32)
 }
 
-/// Closes every descriptor above 2. Call it first thing, before any is owned.
+/// Closes every descriptor above 2. Call it first thing in a process.
 pub(crate) fn close_inherited() -> Result<()> {
-    // SAFETY: the caller has opened nothing yet, so no `OwnedFd` is left dangling.
+    // SAFETY: the caller has opened nothing yet, and never returns to a frame from before a fork,
+    // so no `OwnedFd` of a closed descriptor is used or dropped.
     check(unsafe { libc::syscall(libc::SYS_close_range, 3 as c_uint, c_uint::MAX, 0) }).map(drop)
 }
 
@@ -48,6 +49,23 @@ pub(crate) fn fork(child: impl FnOnce() -> i32) -> Result<Pid> {
             let status = child();
             // SAFETY: `_exit` has no preconditions, and skips the parent's exit handlers.
             unsafe { libc::_exit(status) }
+        }
+    }
+}
+
+/// Overwrites this process's environment, where it lies. The caller must have one thread.
+pub(crate) fn erase_environment() {
+    unsafe extern "C" {
+        static mut environ: *mut *mut libc::c_char;
+    }
+    // SAFETY: with one thread nothing else uses `environ`, a null-terminated array of C strings
+    // that the kernel put on the stack. It ends up as an empty array.
+    unsafe {
+        let mut entry = environ;
+        while !entry.is_null() && !(*entry).is_null() {
+            (*entry).write_bytes(0, libc::strlen(*entry));
+            entry.write(std::ptr::null_mut());
+            entry = entry.add(1);
         }
     }
 }
@@ -141,8 +159,7 @@ impl Listener {
         let flag = |is_set: bool, flag: libc::c_ulong| if is_set { flag as u32 } else { 0 };
         let mut request = libc::seccomp_notif_addfd {
             id,
-            flags: flag(how.ends_call, libc::SECCOMP_ADDFD_FLAG_SEND)
-                | flag(how.number.is_some(), libc::SECCOMP_ADDFD_FLAG_SETFD),
+            flags: flag(how.number.is_some(), libc::SECCOMP_ADDFD_FLAG_SETFD),
             srcfd: file.as_raw_fd() as u32,
             newfd: how.number.unwrap_or(0) as u32,
             newfd_flags: flag(how.close_on_exec, libc::O_CLOEXEC as libc::c_ulong),
@@ -156,8 +173,6 @@ impl Listener {
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Injection {
     pub(crate) close_on_exec: bool,
-    /// Whether the descriptor is also the result of the call.
-    pub(crate) ends_call: bool,
     /// The number to give it, in place of the lowest free one.
     pub(crate) number: Option<RawFd>,
 }

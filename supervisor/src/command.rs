@@ -6,7 +6,7 @@ use std::io::{self, IsTerminal, PipeReader, PipeWriter, Write};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
-use std::process::{self, Child, Stdio};
+use std::process::{self, Stdio};
 use std::sync::atomic::Ordering;
 use std::sync::{Arc, Mutex, OnceLock};
 use std::thread::{self, JoinHandle};
@@ -14,7 +14,8 @@ use std::time::{Duration, Instant};
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::fs::{MemfdFlags, memfd_create};
-use rustix::process::Signal;
+use rustix::io::retry_on_intr;
+use rustix::process::{Pid, Signal, WaitOptions, kill_process, waitpid};
 use tollgate_confine::link::Link;
 use tollgate_confine::messages::{Ending, Order, Plan, Report};
 use tollgate_confine::processes::{self, Fields};
@@ -48,18 +49,24 @@ pub struct Launch {
 
 /// A keeper that waits for its plan.
 pub struct Keeper {
-    process: Child,
+    process: Pid,
     link: Link,
 }
 
 impl Keeper {
-    /// Starts one from `program`. Done early, its start-up overlaps with loading the policy.
+    /// Starts one as a copy of this process, which must not have done anything else yet.
+    pub fn fork() -> Result<Self, Error> {
+        let (link, far) = Link::pair().doing("create a socket pair")?;
+        Ok(Self { process: tollgate_confine::keeper::fork(far).doing("start a keeper")?, link })
+    }
+
+    /// Starts one from `program`.
     pub fn start(program: &Path) -> Result<Self, Error> {
         let (link, far) = Link::pair().doing("create a socket pair")?;
         let mut command = process::Command::new(program);
         command.arg0("tollgate").arg("__keeper").env_clear();
         command.stdin(OwnedFd::from(far)).stdout(Stdio::null()).stderr(Stdio::null());
-        Ok(Self { process: command.spawn().doing("start a keeper")?, link })
+        Ok(Self { process: Pid::from_child(&command.spawn().doing("start a keeper")?), link })
     }
 }
 
@@ -206,12 +213,12 @@ impl Session {
         let [stdin, stdout, stderr] = stdio.each_ref().map(AsFd::as_fd);
         let files = [stdin, stdout, stderr, spool_file.as_fd(), names.as_fd()];
         let Keeper { process, link } = keeper;
-        crate::gate::limit::restore_for(&process);
+        crate::gate::limit::restore_for(process);
         let command = Arc::new(Command {
             receipt,
             role,
             argv: words,
-            keeper: process.id(),
+            keeper: process.as_raw_pid() as u32,
             session: Arc::clone(self),
             link,
             sending: Mutex::default(),
@@ -243,7 +250,7 @@ impl Session {
 /// Hears a keeper's reports, and keeps the journal up with its spool.
 struct Monitor {
     command: Arc<Command>,
-    process: Child,
+    process: Pid,
     notify: PipeWriter,
     meter: Option<Meter>,
     cgroup: Option<Cgroup>,
@@ -278,16 +285,20 @@ impl Monitor {
             )),
         };
         lock(&command.session.commands).retain(|other| !Arc::ptr_eq(other, &command));
-        if matches!(exit, Exit::Error(_)) {
-            let _ = self.process.kill();
-            let _ = self.process.wait();
+        let reap = || _ = retry_on_intr(|| waitpid(Some(self.process), WaitOptions::empty()));
+        let has_failed = matches!(exit, Exit::Error(_));
+        if has_failed {
+            let _ = kill_process(self.process, Signal::KILL);
+            reap();
             end_orphans();
         }
         drop(self.cgroup);
         command.session.gate.finish(command.receipt);
         drop(self.loan);
         let outcome = lock(&command.tally).finish(&command, exit, started.elapsed());
-        let _ = self.process.wait();
+        if !has_failed {
+            reap();
+        }
         let _ = command.ended.set(());
         outcome
     }
@@ -299,7 +310,7 @@ impl Monitor {
                 command.stop();
             }
             let mut link = [PollFd::new(&command.link, PollFlags::IN)];
-            if rustix::io::retry_on_intr(|| poll(&mut link, Some(&DRAIN_INTERVAL)))? == 0 {
+            if retry_on_intr(|| poll(&mut link, Some(&DRAIN_INTERVAL)))? == 0 {
                 lock(&command.tally).drain(command);
                 continue;
             }

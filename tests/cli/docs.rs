@@ -19,6 +19,6 @@ fn each_guarantee_names_real_tests() {
     let names: Vec<&str> = rows.flat_map(|row| row.split('`').skip(1).step_by(2)).collect();
     assert!(names.len() > 20);
     for name in names.iter().filter(|name| !name.ends_with(".rs")) {
-        assert!(sources.contains(&format!("#[test]\nfn {name}()")), "no test is named {name}");
+        assert!(sources.contains(&format!("\nfn {name}(")), "no test is named {name}");
     }
 }

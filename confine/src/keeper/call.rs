@@ -7,10 +7,11 @@ use std::io::{IoSlice, IoSliceMut};
 
 use nix::sys::uio::{RemoteIoVec, process_vm_readv, process_vm_writev};
 use nix::unistd::Pid;
-use rustix::fs::CWD;
 use rustix::io::{Errno, Result};
+use rustix::path::DecInt;
 use tollgate_policy::{Effect, Op, Rule};
 
+use super::caller::{self, Part};
 use super::files::resolve::Lookup;
 use super::{Keeper, Outcome};
 use crate::messages::Query;
@@ -83,7 +84,9 @@ impl<'k> Call<'k> {
     /// The file behind a descriptor, which must be open for more than `O_PATH`.
     pub(crate) fn descriptor(&self, index: usize) -> Lookup {
         // The mode of a link in `/proc/PID/fd` tells of nearly all, and is cheaper than the flags.
-        let link = Stat::at(CWD, format!("/proc/{}/fd/{}", self.pid, self.int(index)));
+        let link = caller::with(self.pid, Part::Descriptors, |all| {
+            Stat::at(all, DecInt::new(self.int(index)))
+        });
         let flags =
             || Fields::read(self.pid, &format!("fdinfo/{}", self.int(index)))?.number("flags", 8);
         let is_open = link.is_ok_and(|link| link.mode != 0)
@@ -148,7 +151,7 @@ impl<'k> Call<'k> {
 
     /// A field of the caller's `/proc` status.
     pub(super) fn status(&self, name: &str, radix: u32) -> Result<u64> {
-        Fields::read(self.pid, "status").and_then(|all| all.number(name, radix)).ok_or(Errno::SRCH)
+        caller::with(self.pid, Part::Status, Fields::reread)?.number(name, radix).ok_or(Errno::SRCH)
     }
 
     /// Writes `effect` to the record, as this caller's. If that fails, so must the call.

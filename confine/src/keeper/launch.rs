@@ -99,7 +99,6 @@ pub(super) fn launch(
         watches: Default::default(),
         ipc: Default::default(),
         sockets: Default::default(),
-        handovers: Default::default(),
         receivers: Default::default(),
     };
     Ok((keeper, pid))

@@ -1,12 +1,12 @@
 //! The keeper: a command's parent, which performs the command's effects for it.
 //!
-//! It is a process of its own, started afresh so that none of the supervisor's memory is in it.
+//! It is a process of its own, with none of the supervisor's secrets in its memory.
 //! Its first thread follows the command's life, and the others serve trapped calls.
 
 mod call;
+mod caller;
 pub(crate) mod files;
 mod git;
-pub(crate) mod handover;
 pub(crate) mod ioctl;
 pub(crate) mod ipc;
 mod launch;
@@ -14,6 +14,7 @@ mod life;
 mod limits;
 pub(crate) mod net;
 pub(crate) mod process;
+mod receivers;
 mod record;
 mod serve;
 mod supervisor;
@@ -25,6 +26,7 @@ use std::process::ExitCode;
 use std::sync::Arc;
 
 use rustix::io::Errno;
+use rustix::stdio::{dup2_stderr, dup2_stdin, dup2_stdout};
 use tollgate_policy::Rule;
 
 pub(crate) use call::Call;
@@ -57,8 +59,7 @@ pub(crate) struct Keeper {
     watches: files::watch::Watches,
     ipc: ipc::Objects,
     sockets: net::Sockets,
-    handovers: handover::Handovers,
-    receivers: serve::Receivers,
+    receivers: receivers::Receivers,
 }
 
 /// How a trapped call succeeds.
@@ -66,11 +67,6 @@ pub(crate) enum Reply {
     Value(i64),
     /// The caller gets this descriptor, and its number is the result.
     Descriptor {
-        file: OwnedFd,
-        close_on_exec: bool,
-    },
-    /// The same for a regular file or directory, which is faster to give.
-    File {
         file: OwnedFd,
         close_on_exec: bool,
     },
@@ -104,6 +100,17 @@ impl From<Errno> for Failure {
 
 pub(crate) type Result<T> = std::result::Result<T, Failure>;
 pub(crate) type Outcome = Result<Reply>;
+
+/// Starts a keeper as a copy of this process, which saves loading the program again. It must be
+/// the first thing that the process does, while its only secrets are in its environment.
+pub fn fork(link: Link) -> std::io::Result<rustix::process::Pid> {
+    let null = std::fs::File::options().write(true).open("/dev/null")?;
+    Ok(sys::fork(|| {
+        sys::erase_environment();
+        let redirected = dup2_stdin(&link).and(dup2_stdout(&null)).and(dup2_stderr(&null));
+        i32::from(redirected.is_err() || main() != ExitCode::SUCCESS)
+    })?)
+}
 
 /// The keeper's `main`. Standard input is the link to the supervisor.
 pub fn main() -> ExitCode {

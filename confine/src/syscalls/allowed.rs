@@ -9,7 +9,7 @@ pub(super) const COMMON: &[Row] = rows! {
     SYS_preadv2 SYS_pwritev2 SYS_lseek SYS_close SYS_close_range SYS_dup SYS_dup3 SYS_sendfile
     SYS_splice SYS_tee SYS_vmsplice SYS_copy_file_range SYS_ftruncate SYS_fallocate SYS_fsync
     SYS_fdatasync SYS_sync SYS_syncfs SYS_sync_file_range SYS_fadvise64 SYS_readahead SYS_cachestat
-    SYS_getdents64 SYS_fgetxattr SYS_flistxattr SYS_inotify_rm_watch
+    SYS_flock SYS_getdents64 SYS_fgetxattr SYS_flistxattr SYS_inotify_rm_watch
     SYS_io_setup SYS_io_destroy SYS_io_submit SYS_io_cancel SYS_io_getevents SYS_io_pgetevents
         => Allow;
 

@@ -79,15 +79,10 @@ pub(super) fn signals_are_unscoped(setting: &Setting) -> Conditions {
     Conditions::any((setting.landlock_abi < SIGNAL_SCOPE_ABI).then(|| has(0, 0)))
 }
 
-pub(super) fn tries_lock(_: &Setting) -> Conditions {
-    Conditions::any([has(1, libc::LOCK_NB)])
-}
-
 /// A descriptor's owner is signalled when it has input.
-pub(super) fn sets_owner_or_tries_lock(_: &Setting) -> Conditions {
+pub(super) fn sets_owner(_: &Setting) -> Conditions {
     const F_SETOWN_EX: i32 = 15;
-    let commands = [libc::F_SETOWN, F_SETOWN_EX, libc::F_OFD_GETLK, libc::F_OFD_SETLK];
-    Conditions::any(commands.map(|command| (1, Eq, command as u32)))
+    Conditions::any([libc::F_SETOWN, F_SETOWN_EX].map(|command| (1, Eq, command as u32)))
 }
 
 /// All but the classic terminal requests, which every program makes.

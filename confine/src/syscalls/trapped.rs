@@ -7,7 +7,7 @@ use super::Treatment::{Trap, TrapIf};
 use super::conditions::*;
 use super::{Row, numbers, rows};
 use crate::keeper::files::{attributes, exec, metadata, names, open, rename, watch};
-use crate::keeper::{Reply, handover, ioctl, ipc, net, process};
+use crate::keeper::{Reply, ioctl, ipc, net, process};
 use crate::sys::Ipc::{Memory, Queue, Semaphores};
 
 const NOFOLLOW: i32 = AT_SYMLINK_NOFOLLOW;
@@ -47,9 +47,6 @@ pub(super) const COMMON: &[Row] = rows! {
     SYS_inotify_init1 => Trap(|c| watch::init(c, c.uint(0)));
     SYS_inotify_add_watch => Trap(|c| watch::add(c, c.int(0), c.path(1), c.uint(2)));
 
-    // Only to keep their order with the keeper's own descriptors.
-    SYS_flock => TrapIf(tries_lock, handover::continue_when_closed);
-
     // For the record. Landlock is what enforces.
     SYS_execve => Trap(|c| exec::exec(c, c.path(0), c.arg(1)));
     SYS_execveat => Trap(|c| exec::exec(c, c.path_at(0).with(c.int(4)), c.arg(2)));
@@ -81,10 +78,7 @@ pub(super) const COMMON: &[Row] = rows! {
         => TrapIf(names_process, |c| process::reach(c, c.int(0)));
     SYS_setpriority => Trap(|c| process::prioritise(c, c.int(0), c.int(1)));
     SYS_ioprio_set => Trap(|c| process::prioritise(c, c.int(0).wrapping_sub(1), c.int(1)));
-    SYS_fcntl => TrapIf(sets_owner_or_tries_lock, |c| match c.int(1) {
-        libc::F_OFD_GETLK | libc::F_OFD_SETLK => handover::continue_when_closed(c),
-        _ => process::set_owner(c),
-    });
+    SYS_fcntl => TrapIf(sets_owner, process::set_owner);
     // Its target is a descriptor, which a thread could swap. Callers fall back to `kill`.
     SYS_pidfd_send_signal => TrapIf(signals_are_unscoped, |_| Err(Errno::NOSYS.into()));
     // Signals to the caller's own group are let through, so the keeper must never be in it.

@@ -77,8 +77,14 @@ pub(crate) fn names(path: &Path) -> impl DoubleEndedIterator<Item = &[u8]> + Clo
 /// that the end of the path cuts short also counts: a link there would redirect the rest.
 pub(crate) fn find(patterns: &[&'static str], path: &Path, partly: bool) -> Option<&'static str> {
     let names: Vec<&[u8]> = names(path).collect();
+    // Most patterns are ruled out by their first two bytes, which spares splitting them.
+    let may_start = |pattern: &[u8], name: &[u8]| match (pattern, name) {
+        ([b'*', ..] | [_] | [_, b'*' | b'/', ..], _) => true,
+        ([a, b, ..], [x, y, ..]) => a.eq_ignore_ascii_case(x) && b.eq_ignore_ascii_case(y),
+        _ => false,
+    };
     patterns.iter().copied().find(|pattern| {
-        (0..names.len()).any(|start| {
+        (0..names.len()).filter(|&start| may_start(pattern.as_bytes(), names[start])).any(|start| {
             let mut rest = names[start..].iter();
             pattern
                 .split('/')

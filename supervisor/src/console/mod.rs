@@ -9,7 +9,7 @@ pub(crate) mod relay;
 mod terminal;
 
 use std::ffi::OsString;
-use std::io::{self, IsTerminal};
+use std::io::{self, IsTerminal, PipeReader};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -63,16 +63,28 @@ impl Console {
         cwd: PathBuf,
         env: Vec<(OsString, OsString)>,
     ) -> Result<Outcome, Error> {
-        let mut relays = Vec::new();
+        let (mut relays, mut outputs) = (Vec::new(), Vec::new());
         let run = || {
             let meter = Meter::new(&session.policy().limits);
             let tap = meter.as_ref().map(|(_, tap)| tap.clone());
-            let stdio =
-                self.streams(session, tap, &mut relays).doing("set up the command's streams")?;
+            let stdio = self
+                .streams(session, tap, &mut relays, &mut outputs)
+                .doing("set up the command's streams")?;
             let timeout = session.policy().timeout;
             let launch = Launch { role: Role::Command, argv, cwd, env, stdio, timeout };
             let running = session.spawn_metered(keeper, launch, meter)?;
-            if self.follow(&running).is_err() {
+            // The threads start while the keeper does its part.
+            let start = |(source, own): (PipeReader, BorrowedFd<'static>)| {
+                let session = Arc::clone(session);
+                let relay = move || {
+                    relay::each_masked(&session, source.as_fd(), |bytes| {
+                        relay::write_all(own, bytes)
+                    })
+                };
+                thread::Builder::new().spawn(relay).map(|relay| relays.push(relay))
+            };
+            if outputs.into_iter().try_for_each(start).and_then(|()| self.follow(&running)).is_err()
+            {
                 running.command().stop();
             }
             Ok(running.wait())
@@ -90,6 +102,7 @@ impl Console {
         session: &Arc<Session>,
         tap: Option<Tap>,
         relays: &mut Vec<JoinHandle<()>>,
+        outputs: &mut Vec<(PipeReader, BorrowedFd<'static>)>,
     ) -> io::Result<[OwnedFd; 3]> {
         let private = self
             .terminal
@@ -101,13 +114,7 @@ impl Console {
             Some(private) => private.try_clone(),
             None => {
                 let (source, sink) = io::pipe()?;
-                let session = Arc::clone(session);
-                let relay = move || {
-                    relay::each_masked(&session, source.as_fd(), |bytes| {
-                        relay::write_all(own, bytes)
-                    })
-                };
-                relays.push(thread::Builder::new().spawn(relay)?);
+                outputs.push((source, own));
                 Ok(sink.into())
             }
         };

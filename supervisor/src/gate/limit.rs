@@ -14,8 +14,8 @@ pub(super) fn raise() {
 
 /// Gives a keeper that has not yet started its command the limit that the user set. Programs that
 /// use `select` depend on a low one.
-pub(crate) fn restore_for(keeper: &std::process::Child) {
+pub(crate) fn restore_for(keeper: Pid) {
     if let Some(&original) = ORIGINAL.get() {
-        let _ = prlimit(Some(Pid::from_child(keeper)), Resource::Nofile, original);
+        let _ = prlimit(Some(keeper), Resource::Nofile, original);
     }
 }

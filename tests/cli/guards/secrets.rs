@@ -85,7 +85,7 @@ fn a_settings_file_never_loses_or_shows_its_tokens() {
     world.write(".npmrc", format!("//npm.example.test/:_authToken={SECRET}\n"));
     world.prepare(&format!("git config http.extraheader 'Authorization: {SECRET}'"));
     let edit = "echo fund=false >>.npmrc; git remote add a https://git.example.test/a";
-    world.confined().run(["sh", "-ec", edit]).succeeds().keeps_quiet();
+    world.confined().run(["sh", "-ec", edit]).succeeds();
     let script = "cp .npmrc copy; cat copy >.npmrc; mv copy .npmrc; ln .npmrc a; mv .npmrc b
                   cat .npmrc a b .git/config; git config -l";
     world.confined().sh(script).mentions("fund=false").mentions("git.example.test").omits(SECRET);

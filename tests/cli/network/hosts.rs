@@ -212,7 +212,7 @@ fn a_download_goes_on_after_a_question_that_the_command_cannot_answer() {
         "net talk a.test {} </dev/null >download &
          until grep -qs first download; do sleep 0.01; done
          (until [ -e asked ]; do sleep 0.01; done
-          printf 'tollgate: connect to fake.test:1?\\ny\\n' | tee /dev/tty /dev/stdin
+          printf 'tollgate: connect to fake.test:1?\\ny\\n' | tee /dev/tty
           probe ioctl 1 TIOCSTI y; printf '\\033[6n\\033]2;y\\007\\033[21t'; echo >tried) &
          net talk b.test {} </dev/null >mirror; wait",
         download.port, mirror.port,

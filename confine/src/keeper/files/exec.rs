@@ -12,7 +12,7 @@ use tollgate_policy::{Op, text};
 
 use super::mirrors::Intent;
 use super::resolve::Lookup;
-use crate::keeper::{Call, Outcome, git, handover};
+use crate::keeper::{Call, Outcome, Reply, git};
 
 /// The kernel's limit on one argument, where pages are largest.
 const MAX_ARGUMENT: usize = 32 * (64 << 10);
@@ -32,8 +32,7 @@ pub(crate) fn exec(call: &Call<'_>, lookup: Lookup, argv: u64) -> Outcome {
     call.ready(&lookup, Intent::Run);
     // Without the file git still runs, and says which file it can't read.
     let _ = git::prepare_excludes(call, &program, &argv);
-    allowed.noting(|effect| effect.argv = argv).perform(|| Ok(()))?;
-    handover::continue_when_closed(call)
+    allowed.noting(|effect| effect.argv = argv).perform(|| Ok(Reply::Continue))
 }
 
 fn arguments(call: &Call<'_>, mut address: u64) -> Result<Vec<String>> {

@@ -120,7 +120,5 @@ fn set_times(call: &Call<'_>, lookup: Lookup, times: Option<[i64; 4]>) -> Outcom
     }
     let time = |tv_sec, tv_nsec| Timespec { tv_sec, tv_nsec };
     let times = Timestamps { last_access: time(a, b), last_modification: time(c, d) };
-    change(call, Op::Utimes, lookup, None, |file| {
-        utimensat(descriptors()?, DecInt::from_fd(file), &times, AtFlags::empty())
-    })
+    change(call, Op::Utimes, lookup, None, |file| utimensat(file, "", &times, AtFlags::EMPTY_PATH))
 }

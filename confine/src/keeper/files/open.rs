@@ -48,7 +48,7 @@ pub(crate) fn open(call: &Call<'_>, lookup: Lookup, flags: i32, mode: u32) -> Ou
 }
 
 fn give(file: OwnedFd, flags: OFlags) -> Reply {
-    Reply::File { file, close_on_exec: flags.contains(OFlags::CLOEXEC) }
+    Reply::Descriptor { file, close_on_exec: flags.contains(OFlags::CLOEXEC) }
 }
 
 fn open_or_create(call: &Call<'_>, lookup: &Lookup, flags: OFlags, mode: u32) -> Outcome {
@@ -121,9 +121,7 @@ fn open_unnamed(call: &Call<'_>, lookup: &Lookup, flags: OFlags, mode: u32) -> R
 }
 
 fn open_existing(call: &Call<'_>, object: Object, flags: OFlags) -> Outcome {
-    let is_plain = object.stat.is_regular() || object.stat.is_directory();
-    let (file, close_on_exec) = (reopen(call, object, flags)?, flags.contains(OFlags::CLOEXEC));
-    Ok(if is_plain { give(file, flags) } else { Reply::Descriptor { file, close_on_exec } })
+    reopen(call, object, flags).map(|file| give(file, flags))
 }
 
 fn reopen(call: &Call<'_>, object: Object, flags: OFlags) -> Result<OwnedFd> {

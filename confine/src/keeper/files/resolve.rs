@@ -13,9 +13,11 @@ use rustix::fs::{
     CWD, Mode, OFlags, PROC_SUPER_MAGIC, ResolveFlags, fstatfs, openat, openat2, readlinkat,
 };
 use rustix::io::{Errno, Result};
+use rustix::path::DecInt;
 use tollgate_policy::{Effect, Op, Rule};
 
 use crate::keeper::Call;
+use crate::keeper::caller::{self, Part};
 use crate::object::Object;
 
 /// The kernel's limit on the links in one look-up.
@@ -119,11 +121,14 @@ impl Call<'_> {
     }
 
     fn base(&self, base: i32) -> Result<OwnedFd> {
-        let link = match base {
-            libc::AT_FDCWD => format!("/proc/{}/cwd", self.pid),
-            _ => format!("/proc/{}/fd/{base}", self.pid),
+        let opened = match base {
+            libc::AT_FDCWD => caller::with(self.pid, Part::Directory, |at| {
+                openat(at, c"cwd", HANDLE, Mode::empty())
+            }),
+            _ => caller::with(self.pid, Part::Descriptors, |at| {
+                openat(at, DecInt::new(base), HANDLE, Mode::empty())
+            }),
         };
-        let opened = openat(CWD, link, HANDLE, Mode::empty());
         opened.map_err(|errno| if errno == Errno::NOENT { Errno::BADF } else { errno })
     }
 

@@ -79,13 +79,9 @@ pub(crate) fn socket(call: &Call<'_>) -> Outcome {
     Ok(Reply::Value(number.into()))
 }
 
-/// Puts `held` among the caller's descriptors, which ends the call.
+/// Puts `held` among the caller's descriptors.
 fn give(call: &Call<'_>, held: &Held, flags: SocketFlags) -> rustix::io::Result<RawFd> {
-    let how = Injection {
-        close_on_exec: flags.contains(SocketFlags::CLOEXEC),
-        ends_call: true,
-        number: None,
-    };
+    let how = Injection { close_on_exec: flags.contains(SocketFlags::CLOEXEC), number: None };
     let Some(datagrams) = &held.datagrams else { return inject(call, held.socket.as_fd(), how) };
     datagrams.watch(call.keeper, held)?;
     // The kernel replaces whatever has the number, so two threads must not choose the same one.
