@@ -10,8 +10,8 @@ use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
 use rustix::fs::{
-    AtFlags, CWD, FileType, MemfdFlags, Mode, OFlags, Statx, StatxFlags, makedev, memfd_create,
-    openat, readlinkat, statx,
+    AtFlags, CWD, FileType, MemfdFlags, Mode, OFlags, ResolveFlags, Statx, StatxFlags, makedev,
+    memfd_create, openat, openat2, readlinkat, statx,
 };
 use rustix::io::{Errno, Result};
 use rustix::path::DecInt;
@@ -213,9 +213,30 @@ pub(crate) fn errno(error: impl Into<std::io::Error>) -> Errno {
     Errno::from_io_error(&error.into()).unwrap_or(Errno::IO)
 }
 
-/// Resolves every link in `path`, in three system calls however long it is.
+/// The normal form of an absolute path that crosses no link, if its text alone tells.
+pub(crate) fn normal_form(path: &[u8]) -> Option<PathBuf> {
+    let mut normal = Vec::with_capacity(path.len());
+    for name in path.strip_prefix(b"/")?.split(|&byte| byte == b'/') {
+        match name {
+            b"" | b"." => {}
+            b".." => return None,
+            _ => [b"/", name].iter().for_each(|part| normal.extend_from_slice(part)),
+        }
+    }
+    Some(if normal.is_empty() { "/".into() } else { OsString::from_vec(normal).into() })
+}
+
+/// Resolves every link in `path`. Start-up does this for over a hundred paths, of which most are
+/// missing and few have a link, so the cheaper questions come first.
 pub fn real_path(path: &Path) -> Option<PathBuf> {
-    let handle = openat(CWD, path, OFlags::PATH | OFlags::CLOEXEC, Mode::empty()).ok()?;
+    rustix::fs::access(path, rustix::fs::Access::EXISTS).ok()?;
+    let (flags, plainly) = (OFlags::PATH | OFlags::CLOEXEC, ResolveFlags::NO_SYMLINKS);
+    if let Some(normal) = normal_form(path.as_os_str().as_bytes())
+        && openat2(CWD, path, flags, Mode::empty(), plainly).is_ok()
+    {
+        return Some(normal);
+    }
+    let handle = openat(CWD, path, flags, Mode::empty()).ok()?;
     let real = readlinkat(descriptors().ok()?, DecInt::from_fd(&handle), Vec::new()).ok()?;
     Some(PathBuf::from(OsString::from_vec(real.into_bytes()))).filter(|real| real.is_absolute())
 }

@@ -144,6 +144,14 @@ impl Running {
 }
 
 impl Session {
+    /// Waits for the keepers whose commands have ended. Put off until the next start or the
+    /// session's end, that costs a command no time.
+    pub(crate) fn reap(&self) {
+        for keeper in lock(&self.spent).drain(..) {
+            let _ = retry_on_intr(|| waitpid(Some(keeper), WaitOptions::empty()));
+        }
+    }
+
     /// Starts a confined process.
     pub fn spawn(self: &Arc<Self>, launch: Launch) -> Result<Running, Error> {
         self.spawn_with(Keeper::start(&self.setup.program)?, launch)
@@ -162,6 +170,7 @@ impl Session {
         launch: Launch,
         meter: Option<(Meter, Tap)>,
     ) -> Result<Running, Error> {
+        self.reap();
         let Launch { role, argv, cwd, env, stdio, timeout } = launch;
         let limits =
             if role == Role::Command { self.policy().limits.clone() } else { Limits::default() };
@@ -285,20 +294,19 @@ impl Monitor {
             )),
         };
         lock(&command.session.commands).retain(|other| !Arc::ptr_eq(other, &command));
-        let reap = || _ = retry_on_intr(|| waitpid(Some(self.process), WaitOptions::empty()));
         let has_failed = matches!(exit, Exit::Error(_));
         if has_failed {
             let _ = kill_process(self.process, Signal::KILL);
-            reap();
+        }
+        lock(&command.session.spent).push(self.process);
+        if has_failed {
+            command.session.reap();
             end_orphans();
         }
         drop(self.cgroup);
         command.session.gate.finish(command.receipt);
         drop(self.loan);
         let outcome = lock(&command.tally).finish(&command, exit, started.elapsed());
-        if !has_failed {
-            reap();
-        }
         let _ = command.ended.set(());
         outcome
     }

@@ -30,6 +30,8 @@ pub struct Session {
     pub(crate) repository: Vec<PathBuf>,
     /// The commands that are running.
     pub(crate) commands: Mutex<Vec<Arc<Command>>>,
+    /// The keepers that have made their last report.
+    pub(crate) spent: Mutex<Vec<rustix::process::Pid>>,
     /// What the session's commands have created.
     pub(crate) made: Mutex<HashSet<FileId>>,
     mask: Mutex<Arc<Mask>>,
@@ -87,6 +89,7 @@ impl Session {
             questions: Questions::new(operator),
             git: Git::default(),
             commands: Mutex::default(),
+            spent: Mutex::default(),
             made: Mutex::default(),
             mask: Mutex::default(),
             receipts: AtomicU32::new(0),
@@ -142,7 +145,9 @@ impl Session {
         scratch::remove(&self.temporary);
         let (changes, denials) =
             (self.changes.load(Ordering::Relaxed), self.denials.load(Ordering::Relaxed));
-        self.record(&Entry::Closed { exit_code, changes, denials })
+        let closed = self.record(&Entry::Closed { exit_code, changes, denials });
+        self.reap();
+        closed
     }
 
     /// The values to mask in whatever a command has produced so far.

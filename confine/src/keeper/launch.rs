@@ -99,7 +99,7 @@ pub(super) fn launch(
         watches: Default::default(),
         ipc: Default::default(),
         sockets: Default::default(),
-        receivers: Default::default(),
+        receivers: super::receivers::Receivers::new(),
     };
     Ok((keeper, pid))
 }

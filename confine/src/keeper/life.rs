@@ -12,8 +12,8 @@ use rustix::process::{
 };
 use tollgate_policy::limits::Resource;
 
-use super::Keeper;
 use super::limits::Clock;
+use super::{Keeper, receivers, serve};
 use crate::messages::{Ending, Order, Report};
 use crate::{Error, Step, processes, sys};
 
@@ -34,7 +34,7 @@ pub(super) fn prepare() -> Result<SignalFd, Error> {
 /// Waits until `command` ends, or must be ended. The time limit is kept here, since a command
 /// can suspend the supervisor by suspending itself.
 pub(super) fn follow(
-    keeper: &Keeper,
+    keeper: &'static Keeper,
     command: Pid,
     signals: &SignalFd,
     timeout: Option<Duration>,
@@ -42,12 +42,18 @@ pub(super) fn follow(
     let link = keeper.supervisor.link();
     let mut deadline = timeout.and_then(|timeout| Instant::now().checked_add(timeout));
     let mut is_late = false;
+    // The briefest commands are over before a second receiver would be of use.
+    let mut second = Some(Instant::now() + receivers::LOOK);
     let mut clock = keeper.limiter.clock();
     let send = |signal| kill_process_group(command, signal).unwrap_or_default();
     loop {
         let left = deadline.map(|deadline| deadline.saturating_duration_since(Instant::now()));
         let is_due = left.is_some_and(|left| left.is_zero());
-        let left = left.into_iter().chain(clock.as_ref().map(Clock::next_look)).min();
+        if second.take_if(|due| *due <= Instant::now()).is_some() {
+            serve::start(keeper)?;
+        }
+        let soon = second.map(|due| due.saturating_duration_since(Instant::now()));
+        let left = left.into_iter().chain(soon).chain(clock.as_ref().map(Clock::next_look)).min();
         let left = left.and_then(|left| Timespec::try_from(left).ok());
         let mut sources =
             [signals.as_fd(), link.as_fd()].map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN));

@@ -15,11 +15,10 @@ use crate::inspect::lock;
 /// After this many calls in a row from one thread, it is taken to be the only caller.
 const STREAK: u32 = 4;
 /// How often the thread that stands by looks whether the other is stuck.
-const LOOK: Duration = Duration::from_millis(2);
+pub(super) const LOOK: Duration = Duration::from_millis(2);
 /// Past this many calls at once, such as opens of FIFOs, further calls wait their turn.
 const MAX_THREADS: usize = 512;
 
-#[derive(Default)]
 pub(super) struct Receivers {
     state: Mutex<State>,
     needed: Condvar,
@@ -46,10 +45,10 @@ impl State {
 }
 
 impl Receivers {
-    /// Starts both receivers, so that the first call doesn't wait for the second to start.
-    pub(super) fn start(&self, spawn: impl Fn() -> io::Result<()>) -> io::Result<()> {
-        *lock(&self.state) = State { threads: 2, starting: 2, ..State::default() };
-        spawn().and_then(|()| spawn())
+    /// Counts on two threads that the caller starts.
+    pub(super) fn new() -> Self {
+        let state = State { threads: 2, starting: 2, ..State::default() };
+        Self { state: Mutex::new(state), needed: Condvar::new() }
     }
 
     /// Each new thread calls this first.

@@ -14,8 +14,9 @@ use crate::{Error, Step};
 /// The kernel's own error for a call to be restarted after a signal handler.
 const ERESTARTSYS: i32 = 512;
 
+/// Starts one of the first two threads.
 pub(super) fn start(keeper: &'static Keeper) -> Result<(), Error> {
-    keeper.receivers.start(|| spawn(keeper)).step("start a thread")
+    spawn(keeper).step("start a thread")
 }
 
 fn spawn(keeper: &'static Keeper) -> std::io::Result<()> {

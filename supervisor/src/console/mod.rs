@@ -33,6 +33,9 @@ use crate::{Doing, Error, Keeper, Launch, Outcome, Running, Session};
 /// The signals that are meant for the command.
 const FORWARDED: [Signal; 7] = [SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGTSTP, SIGUSR1, SIGUSR2];
 
+/// A pipe from the command, and the stream of ours that it leads to.
+type Output = (PipeReader, BorrowedFd<'static>);
+
 /// This process's streams and signals.
 pub struct Console {
     signals: SignalFd,
@@ -73,8 +76,7 @@ impl Console {
             let timeout = session.policy().timeout;
             let launch = Launch { role: Role::Command, argv, cwd, env, stdio, timeout };
             let running = session.spawn_metered(keeper, launch, meter)?;
-            // The threads start while the keeper does its part.
-            let start = |(source, own): (PipeReader, BorrowedFd<'static>)| {
+            let mut start = |(source, own): Output| {
                 let session = Arc::clone(session);
                 let relay = move || {
                     relay::each_masked(&session, source.as_fd(), |bytes| {
@@ -83,8 +85,7 @@ impl Console {
                 };
                 thread::Builder::new().spawn(relay).map(|relay| relays.push(relay))
             };
-            if outputs.into_iter().try_for_each(start).and_then(|()| self.follow(&running)).is_err()
-            {
+            if self.follow(&running, outputs, &mut start).is_err() {
                 running.command().stop();
             }
             Ok(running.wait())
@@ -102,7 +103,7 @@ impl Console {
         session: &Arc<Session>,
         tap: Option<Tap>,
         relays: &mut Vec<JoinHandle<()>>,
-        outputs: &mut Vec<(PipeReader, BorrowedFd<'static>)>,
+        outputs: &mut Vec<Output>,
     ) -> io::Result<[OwnedFd; 3]> {
         let private = self
             .terminal
@@ -140,14 +141,30 @@ impl Console {
         Ok([input, out, err])
     }
 
-    /// Passes signals on until the command ends.
-    fn follow(&self, running: &Running) -> io::Result<()> {
+    /// Passes signals on until the command ends. Each of `outputs` goes to `relay` when it first
+    /// has something, so a silent one costs no thread.
+    fn follow(
+        &self,
+        running: &Running,
+        mut outputs: Vec<Output>,
+        relay: &mut dyn FnMut(Output) -> io::Result<()>,
+    ) -> io::Result<()> {
         let (command, terminal) = (running.command(), self.terminal.as_deref());
         let mut is_stopping = false;
         loop {
-            let sources = [self.signals.as_fd(), running.suspensions()];
-            let mut sources = sources.map(|source| PollFd::from_borrowed_fd(source, PollFlags::IN));
+            let sources = [self.signals.as_fd(), running.suspensions()].into_iter();
+            let sources = sources.chain(outputs.iter().map(|(source, _)| source.as_fd()));
+            let mut sources: Vec<_> =
+                sources.map(|source| PollFd::from_borrowed_fd(source, PollFlags::IN)).collect();
             rustix::io::retry_on_intr(|| poll(&mut sources, None))?;
+            let events: Vec<PollFlags> = sources.iter().map(PollFd::revents).collect();
+            for (output, events) in std::mem::take(&mut outputs).into_iter().zip(&events[2..]) {
+                if events.contains(PollFlags::IN) {
+                    relay(output)?;
+                } else if events.is_empty() {
+                    outputs.push(output);
+                }
+            }
             while let Some(info) = self.signals.read_signal()? {
                 match Signal::try_from(info.ssi_signo as i32)? {
                     SIGTTIN => {}
@@ -158,9 +175,9 @@ impl Console {
                     }
                 }
             }
-            if !sources[1].revents().is_empty() {
+            if !events[1].is_empty() {
                 if rustix::io::read(running.suspensions(), &mut [0])? == 0 {
-                    return Ok(());
+                    return outputs.into_iter().try_for_each(relay);
                 }
                 if std::mem::take(&mut is_stopping) || terminal.is_some() {
                     suspend(terminal)?;

@@ -18,7 +18,7 @@ use tollgate_policy::{Effect, Op, Rule};
 
 use crate::keeper::Call;
 use crate::keeper::caller::{self, Part};
-use crate::object::Object;
+use crate::object::{Object, normal_form};
 
 /// The kernel's limit on the links in one look-up.
 pub(super) const MAX_LINKS: u32 = 40;
@@ -230,19 +230,6 @@ fn split(path: &[u8]) -> Result<(&[u8], &[u8])> {
     let start = path[..last].iter().rposition(|&byte| byte == b'/').map_or(0, |slash| slash + 1);
     let directory: &[u8] = if start == 0 { b"./" } else { &path[..start] };
     Ok((directory, &path[start..path.len().min(last + 2)]))
-}
-
-/// The normal form of an absolute path that crosses no link, if its text alone tells.
-fn normal_form(path: &[u8]) -> Option<PathBuf> {
-    let mut normal = Vec::with_capacity(path.len());
-    for name in path.strip_prefix(b"/")?.split(|&byte| byte == b'/') {
-        match name {
-            b"" | b"." => {}
-            b".." => return None,
-            _ => [b"/", name].iter().for_each(|part| normal.extend_from_slice(part)),
-        }
-    }
-    Some(if normal.is_empty() { "/".into() } else { OsString::from_vec(normal).into() })
 }
 
 #[cfg(test)]
