@@ -10,8 +10,8 @@ use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
 use rustix::fs::{
-    AtFlags, CWD, FileType, MemfdFlags, Mode, OFlags, ResolveFlags, Statx, StatxFlags, makedev,
-    memfd_create, openat, openat2, readlinkat, statx,
+    AtFlags, CWD, FileType, MemfdFlags, Mode, OFlags, ResolveFlags, Statx, StatxFlags, chmodat,
+    makedev, memfd_create, openat, openat2, readlinkat, statx,
 };
 use rustix::io::{Errno, Result};
 use rustix::path::DecInt;
@@ -165,6 +165,16 @@ impl Object {
     /// A path that leads to this very object, for calls that take no descriptor.
     pub(crate) fn pinned_path(&self) -> PathBuf {
         format!("/proc/self/fd/{}", self.handle.as_raw_fd()).into()
+    }
+
+    /// `chmod`, which takes no `O_PATH` descriptor.
+    pub(crate) fn set_mode(&self, mode: u32) -> Result<()> {
+        chmodat(
+            descriptors()?,
+            DecInt::from_fd(self),
+            Mode::from_bits_truncate(mode),
+            AtFlags::empty(),
+        )
     }
 
     /// Opens the object for real.

@@ -14,7 +14,7 @@ use crate::flags::PolicyFlags;
 pub(crate) struct Args {
     /// What would be tried
     op: Tried,
-    /// On which path, HOST[:PORT] or @name
+    /// On which path, host and port, or abstract socket
     target: PathBuf,
     #[command(flatten)]
     flags: PolicyFlags,

@@ -4,8 +4,8 @@
 //! the policy refuses on purpose: setuid bits, device nodes and guarded names. So is a name that is
 //! too long in a call with a second fault, as POSIX leaves open which of two errors is reported.
 //!
-//! Other seeds can meet one known refusal: a change of metadata through a descriptor whose name was
-//! unlinked while another hard link remains, since nothing tells where that link is.
+//! Other seeds can meet one known refusal: a change of metadata through a descriptor of the user's
+//! file whose name was unlinked while another hard link remains, as nothing tells where that is.
 
 use proptest::collection::vec;
 use proptest::prelude::*;

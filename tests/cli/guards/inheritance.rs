@@ -53,3 +53,18 @@ fn a_redirected_file_is_used_as_it_was_given() {
     run(&[TOLLGATE, "run", "--"]).prints("given\ngiven\n").succeeds();
     run(&[]).prints("changed\ngiven\n").fails();
 }
+
+#[test]
+fn the_keeper_holds_none_of_the_supervisors_environment() {
+    let world = World::new();
+    let launch = world.confined().env("MADE_UP_TOKEN", SECRET);
+    let mut process = launch.spawn(["sh", "-c", "echo $PPID; read line"]);
+    let holds_secret = |pid: &str| {
+        let environment = std::fs::read(format!("/proc/{}/environ", pid.trim())).unwrap();
+        String::from_utf8_lossy(&environment).contains(SECRET)
+    };
+    assert!(!holds_secret(&process.line()));
+    assert!(holds_secret(&process.pid().as_raw_pid().to_string()));
+    process.send("\n");
+    process.finish().succeeds();
+}

@@ -1,11 +1,10 @@
 //! Changes to a file's size, mode, owner and times.
 
 use rustix::fs::{
-    AtFlags, Gid, Mode, OFlags, Timespec, Timestamps, UTIME_NOW, UTIME_OMIT, Uid, chmodat, chownat,
+    AtFlags, Gid, Mode, OFlags, Timespec, Timestamps, UTIME_NOW, UTIME_OMIT, Uid, chownat,
     ftruncate, utimensat,
 };
 use rustix::io::{Errno, Result};
-use rustix::path::DecInt;
 use rustix::process::{Pid, Signal, kill_process};
 use tollgate_policy::files::Access;
 use tollgate_policy::{Op, Verdict};
@@ -14,7 +13,7 @@ use super::mirrors::Intent;
 use super::replace::unshare;
 use super::resolve::Lookup;
 use crate::keeper::{Call, Outcome, Reply};
-use crate::object::{Object, descriptors};
+use crate::object::Object;
 use crate::processes;
 
 /// Judges a change to what `lookup` leads to, and has `action` make it.
@@ -79,7 +78,7 @@ pub(crate) fn chmod(call: &Call<'_>, lookup: Lookup, mode: u32) -> Outcome {
         return call.deny(Op::Chmod, &object, "default:setuid");
     }
     change_object(call, Op::Chmod, object, Some(format!("{:04o}", mode.bits())), |file| {
-        chmodat(descriptors()?, DecInt::from_fd(file), mode, AtFlags::empty())
+        file.set_mode(mode.bits())
     })
 }
 

@@ -1,8 +1,7 @@
 //! Resolves a caller's path to what the kernel would have found for that caller.
 //!
-//! A path without links means the same to the keeper, so the kernel resolves it in one call. Any
-//! other is walked a name at a time, since a link can lead into `/proc`, where `self` would be the
-//! keeper.
+//! A path that can't lead into `/proc` means the same to the keeper, so the kernel resolves it. Any
+//! other is walked a name at a time, since there `self` would be the keeper.
 
 use std::ffi::{OsStr, OsString};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
@@ -110,7 +109,8 @@ impl Call<'_> {
     pub(super) fn parent<'l>(&self, lookup: &'l Lookup) -> Result<(Object, &'l [u8])> {
         lookup.fault.map_or(Ok(()), Err)?;
         let (directory, name) = split(&lookup.path)?;
-        Ok((self.object(&Lookup::new(lookup.base, directory.to_vec()))?, name))
+        // The final dot takes the right to search the directory, as looking up any name would.
+        Ok((self.object(&Lookup::new(lookup.base, [directory, b"."].concat()))?, name))
     }
 
     /// The entry that the link at `entry` points to.
@@ -140,6 +140,14 @@ impl Call<'_> {
                 None => Object::locate(handle),
             },
             Err(Errno::LOOP) => {
+                // Links that never leave the root's mount can't reach `/proc`.
+                if path.starts_with(b"/") {
+                    let within = ResolveFlags::NO_XDEV | ResolveFlags::NO_MAGICLINKS;
+                    match openat2(CWD, path, flags, Mode::empty(), within) {
+                        Err(Errno::XDEV | Errno::LOOP | Errno::AGAIN) => {}
+                        found => return Object::locate(found?),
+                    }
+                }
                 let start = if path.starts_with(b"/") { "/" } else { "." };
                 let start = Object::locate(openat(base, start, HANDLE, Mode::empty())?)?;
                 let found = self.walk(start, path, follow, &mut 0)?;

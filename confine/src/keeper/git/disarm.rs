@@ -5,9 +5,8 @@ use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
-use rustix::fs::{AtFlags, Mode, RenameFlags, chmodat, renameat_with};
+use rustix::fs::{RenameFlags, renameat_with};
 use rustix::io::{Errno, Result};
-use rustix::path::DecInt;
 use tollgate_policy::files::Zone;
 use tollgate_policy::git::{self, NESTING, REBASE_TODO, Setting};
 
@@ -16,7 +15,7 @@ use crate::keeper::Keeper;
 use crate::keeper::files::replace::install;
 use crate::keeper::files::resolve::Entry;
 use crate::messages::Report;
-use crate::object::{Naming, Object, descriptors, errno, real_path};
+use crate::object::{Naming, Object, errno, real_path};
 
 const SUFFIX: &str = ".disarmed";
 
@@ -80,11 +79,8 @@ fn stays_inside(keeper: &Keeper, git: &Path, setting: &Setting) -> bool {
 
 /// The command may have taken the owner's rights away, to keep the keeper out.
 fn make_usable(directory: &Object) -> Result<()> {
-    let mode = Mode::from_bits_truncate(directory.stat.mode);
-    if mode.contains(Mode::RWXU) {
-        return Ok(());
-    }
-    chmodat(descriptors()?, DecInt::from_fd(directory), mode | Mode::RWXU, AtFlags::empty())
+    let mode = directory.stat.mode;
+    if mode & 0o700 == 0o700 { Ok(()) } else { directory.set_mode(mode | 0o700) }
 }
 
 /// Replaces the file at `path` with what `disarm` makes of it, or sets it aside if that fails.

@@ -1,5 +1,5 @@
-//! The gate between the processes of one session. Opening a session makes this process a subreaper,
-//! so these tests are a target of their own.
+//! What the processes of one session may do with each other. Opening a session makes this process a
+//! subreaper, so these tests are a target of their own.
 
 #![allow(clippy::unwrap_used, reason = "a fixture that can't be made fails its test")]
 
@@ -150,4 +150,32 @@ fn a_listener_of_the_supervisors_admits_its_audience_and_no_rule_adds_to_that() 
     }
     let by_name = tools.replace("inet:", "./net talk a.test ");
     assert_eq!(fixture.run(Role::Command, &by_name), "connect: Permission denied\n");
+}
+
+#[test]
+fn a_command_can_end_a_sibling_command_and_no_tool_or_keeper() {
+    let fixture = Fixture::new(Layer::default());
+    let waiting = |role| {
+        let (running, input, mut output) = fixture.start(role, "echo $$ $PPID; read line");
+        let mut ids = String::new();
+        output.read_line(&mut ids).unwrap();
+        (running, input, ids.split_whitespace().map(str::to_owned).collect::<Vec<_>>())
+    };
+    let ((sibling, _input, ids), (_tool, _tool_input, tool)) =
+        (waiting(Role::Command), waiting(Role::Tool));
+    let kills = |role, pid: &str| {
+        fixture.run(role, &format!("kill {pid} 2>/dev/null && echo sent")) == "sent\n"
+    };
+    assert!(!kills(Role::Command, &tool[0]) && !kills(Role::Command, &ids[1]));
+    assert!(!kills(Role::Tool, &ids[0]));
+    assert!(kills(Role::Command, &ids[0]));
+    assert_eq!(sibling.wait().exit.status(), 143);
+}
+
+#[test]
+fn what_one_command_made_is_the_next_ones_own() {
+    let fixture = Fixture::new(Layer::default());
+    fixture.world.write(".env", "the user's\n");
+    fixture.run(Role::Command, "echo made >.env.test");
+    assert_eq!(fixture.run(Role::Tool, "cat .env .env.test 2>/dev/null"), "made\n");
 }
