@@ -16,7 +16,7 @@ pub fn line(text: &str) -> Cow<'_, str> {
     escape(text, is_unsafe)
 }
 
-/// Like [`line`], but line feeds and tabs stay.
+/// Like [`line()`], but line feeds and tabs stay.
 pub fn block(text: &str) -> Cow<'_, str> {
     escape(text, |c| is_unsafe(c) && c != '\n' && c != '\t')
 }
